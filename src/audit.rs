@@ -12,14 +12,15 @@ use futures::TryStreamExt;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use crate::admission::table::{Check, RULES, Rule, Stored};
-use crate::admission::{Decision, Pipeline, Reported, Request};
+use crate::admission::{Decision, Pipeline, Reported};
 use crate::cluster::{Cluster, api};
 use crate::config::{Config, Mode};
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::Resource;
 use crate::model::{Key, json};
+use crate::rules::Request;
+use crate::rules::table::{Check, RULES, Rule, Stored};
 
 /// For what one object needs fetched, such as a signature.
 const PATIENCE: Duration = Duration::from_secs(20);

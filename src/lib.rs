@@ -21,5 +21,6 @@ mod reconcile;
 mod rules;
 mod server;
 mod signature;
+mod snapshot;
 
 pub use cli::run;

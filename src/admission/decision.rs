@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::Verdict;
-use super::table::Rule;
 use crate::config::Mode;
 use crate::model::finding::{Finding, Severity};
 use crate::model::json::DecodeError;
 use crate::model::patch::Patch;
 use crate::model::text::{clipped, printable, some_of};
+use crate::rules::Verdict;
+use crate::rules::table::Rule;
 
 const MAX_FINDINGS_PER_RULE: usize = 100;
 const MAX_MESSAGE_BYTES: usize = 1024;

@@ -8,15 +8,16 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
-use super::table::{Check, RULES, Rule};
-use super::{Context, Decision, Halt, Operation, Phase, Request, Verdict, probe};
-use crate::cluster::{Answer, Answers, Cluster, Lookup, Turn, Written};
+use super::{Decision, probe};
+use crate::cluster::{Cluster, Turn, Written};
 use crate::config::reload::Live;
 use crate::config::{Config, Mode};
 use crate::metrics::{Counters, Metrics};
 use crate::model::finding::Finding;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::{Meta, MetaOnly};
+use crate::rules::table::{Check, RULES, Rule};
+use crate::rules::{Answer, Answers, Context, Halt, Lookup, Operation, Phase, Request, Verdict};
 
 pub struct Pipeline {
     cluster: Arc<Cluster>,

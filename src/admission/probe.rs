@@ -5,8 +5,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Phase, Reported, Request};
+use super::Reported;
 use crate::model::finding::Finding;
+use crate::rules::{Phase, Request};
 
 const NAME: &str = "plimsoll-doctor";
 

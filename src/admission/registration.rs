@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::table::{self, RULES, Route};
-use super::{Operation, Phase};
 use crate::config::Config;
 use crate::hooks;
 use crate::model::resource::{DEPLOYMENTS, PODS, Resource};
+use crate::rules::table::{self, RULES, Route};
+use crate::rules::{Operation, Phase};
 
 /// The name of both configurations.
 pub const NAME: &str = "plimsoll";

@@ -7,11 +7,11 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::Request;
 use crate::model::json;
 use crate::model::meta::null_as_default;
 use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS};
 use crate::model::tree::Tree;
+use crate::rules::Request;
 
 /// How much of a review comes before its resource is named.
 const HEAD_BYTES: usize = 512;
@@ -84,7 +84,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::admission::request::Object;
+    use crate::rules::request::Object;
 
     fn is_read_as_a_tree(group: &str, resource: &str, object: &Value) -> bool {
         let resource = json!({"group": group, "resource": resource});

@@ -7,12 +7,14 @@ use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Decision, Operation, Phase, Pipeline, Request};
-use crate::cluster::{Cluster, files};
+use super::{Decision, Pipeline};
+use crate::cluster::Cluster;
 use crate::config::{Config, reload};
 use crate::input::manifests::Manifest;
 use crate::metrics::Metrics;
 use crate::model::json::raw;
+use crate::rules::table::NAMES;
+use crate::rules::{Operation, Phase, Request};
 
 pub struct Bench {
     pub cluster: Arc<Cluster>,
@@ -38,7 +40,7 @@ impl Bench {
         for object in state {
             cluster.store(&Manifest::new(object).unwrap()).unwrap();
         }
-        let config = reload::fixed(Config::parse(config.as_bytes()).unwrap());
+        let config = reload::fixed(Config::parse(config.as_bytes(), &NAMES).unwrap());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         Self {
             pipeline: Pipeline::new(cluster.clone(), config, &metrics),
@@ -92,7 +94,7 @@ impl Bench {
         stored: Option<&Value>,
     ) -> Decision {
         let manifest = Manifest::new(object).unwrap();
-        let (resource, key) = files::identify(&manifest);
+        let (resource, key) = manifest.identify();
         let stored = stored.map(raw);
         let mut request = Request::create(resource.unwrap(), &key, &manifest.json);
         request.operation = operation;

@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::identity::{Uid, Version, fingerprint};
 use super::workloads::{Held, Workloads};
 use crate::model::Key;
+use crate::model::json::{self, DecodeError};
 use crate::model::quantity::Quantity;
+use crate::model::reservation::Stored;
 
 /// How long an admitted update has to land and to reach the watch.
 pub const LANDING: SignedDuration = SignedDuration::from_secs(30);
@@ -130,6 +132,16 @@ pub struct Book {
 }
 
 impl Book {
+    pub fn read(stored: &Stored) -> Result<Self, DecodeError> {
+        serde_json::from_str(stored.content.as_deref().unwrap_or_default()).map_err(|error| {
+            DecodeError {
+                field: "metadata.annotations".to_owned(),
+                cause: json::cause(&error),
+                malformed: false,
+            }
+        })
+    }
+
     pub fn pool_key(&self) -> Key {
         let (namespace, name) = self.pool.split_once('/').unwrap_or(("", &self.pool));
         Key::new(namespace, name)

@@ -6,11 +6,11 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use url::Url;
 
-use super::token::PATH_PREFIX;
-use crate::admission::{Phase, registration};
-use crate::cluster::api;
-use crate::cluster::webhooks::{Configuration, Registered, Webhook};
-use crate::reconcile::FIELD_MANAGER;
+use crate::admission::registered::{Configuration, Registered, Webhook};
+use crate::admission::registration;
+use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::model::redaction::TOKEN_PATH;
+use crate::rules::Phase;
 
 /// What to write.
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ impl Webhook {
         }
         let path = match injected.path {
             Path::Plain => Some(format!("/{}", phase.as_str())),
-            Path::Token(token) => Some(format!("{PATH_PREFIX}{token}/{}", phase.as_str())),
+            Path::Token(token) => Some(format!("{TOKEN_PATH}{token}/{}", phase.as_str())),
             Path::Unchanged => None,
         };
         if let Some(path) = path {

@@ -25,15 +25,13 @@ use super::rotation::Contents;
 pub use super::rotation::Policy;
 use super::token::{self, Tokens};
 use super::{Pair, Serving, validity};
-use crate::admission::{Phase, registration};
-use crate::cluster::Selection;
-use crate::cluster::api::{self, Raw};
+use crate::admission::{registered, registration};
+use crate::cluster::api::{self, FIELD_MANAGER, Raw};
 use crate::cluster::watches::{Update, follow};
-use crate::cluster::webhooks;
 use crate::metrics::Metrics;
-use crate::model::Key;
 use crate::model::resource::SECRETS;
-use crate::reconcile::FIELD_MANAGER;
+use crate::model::{Key, Selection};
+use crate::rules::Phase;
 
 /// The pause after a failure, and while a new token is held back.
 const SOON: Duration = Duration::from_secs(2);
@@ -143,7 +141,7 @@ impl Keeper {
     async fn pass(&mut self) -> anyhow::Result<()> {
         // Read before the Secret, so that what is written from an older Secret meets a conflict.
         let registered =
-            webhooks::read(&self.client).await.context("reading the webhook configurations")?;
+            registered::read(&self.client).await.context("reading the webhook configurations")?;
         let contents = self.renew().await.with_context(|| format!("Secret {}", self.key))?;
 
         if self.policy.is_some()

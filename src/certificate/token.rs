@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use subtle::ConstantTimeEq;
 
-/// The first segment of a path that carries a token: `/token/TOKEN/mutate`.
-pub const PATH_PREFIX: &str = "/token/";
 /// How long a replaced token still works, while the API servers learn the new one.
 const GRACE: Duration = Duration::from_mins(1);
 
@@ -28,15 +26,6 @@ pub fn generate() -> String {
 pub fn is_valid(token: &str) -> bool {
     (32..=63).contains(&token.len())
         && token.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
-}
-
-/// The text without any token that it quotes. The API server's errors give the URL that it called.
-pub fn redact(text: &str) -> String {
-    let mut parts = text.split(PATH_PREFIX);
-    let head = parts.next().unwrap_or_default().to_owned();
-    parts.fold(head, |text, part| {
-        text + PATH_PREFIX + "***" + part.trim_start_matches(|c: char| c.is_ascii_alphanumeric())
-    })
 }
 
 impl Tokens {
@@ -84,14 +73,6 @@ mod tests {
         assert_eq!(
             ["one", "two", "three", "thre", ""].map(|token| tokens.accepts(token)),
             [false, true, true, false, false]
-        );
-    }
-
-    #[test]
-    fn an_error_that_quotes_the_url_loses_the_token() {
-        assert_eq!(
-            redact(r#"Post "https://a/token/0f3c/mutate?timeout=5s""#),
-            r#"Post "https://a/token/***/mutate?timeout=5s""#
         );
     }
 }

@@ -12,14 +12,14 @@ use tokio::time::Instant;
 use super::report::{self, Checked};
 use super::state::{Loaded, StateArgs};
 use super::{exit_code, output};
-use crate::admission::table::INSTALL_CONFIG;
-use crate::admission::{Decision, Phase, Request};
-use crate::cluster::files;
+use crate::admission::Decision;
 use crate::config::{Config, Mode};
+use crate::hive::install_config;
 use crate::input::manifests::{self, Document, Manifest};
 use crate::model::resource::{CONFIG_MAPS, SECRETS};
 use crate::model::text::printable;
-use crate::rules::hive::install_config;
+use crate::rules::table::INSTALL_CONFIG;
+use crate::rules::{Phase, Request};
 
 /// For what one object needs fetched, under `--live` or from a signature store.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -113,7 +113,7 @@ pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode>
 
 /// Both phases, as the API server runs them.
 async fn admit(state: &Loaded, manifest: &Manifest, document: Document) -> anyhow::Result<Checked> {
-    let (resource, key) = files::identify(manifest);
+    let (resource, key) = manifest.identify();
     let mut object = document.value.clone();
     let mut findings = Vec::new();
     let mut allowed = true;

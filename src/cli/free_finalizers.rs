@@ -8,14 +8,15 @@ use kube::{Client, ResourceExt};
 use serde_json::json;
 
 use super::output;
-use crate::cluster::{Cluster, Selection, api};
+use crate::cluster::Cluster;
+use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::driver::owner::DriverKind;
+use crate::hive::api::keys;
 use crate::metrics::Metrics;
-use crate::model::hive::keys;
 use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource};
 use crate::model::text::count;
-use crate::model::{Key, json};
-use crate::reconcile::{FIELD_MANAGER, is_stale};
+use crate::model::{Key, Selection, json};
+use crate::reconcile::is_stale;
 
 /// How often to read an object again that something else keeps changing.
 const ATTEMPTS: usize = 5;

@@ -10,10 +10,10 @@ use url::Url;
 
 use super::output;
 use super::state::USUAL_NAMESPACE;
-use crate::admission::Phase;
 use crate::admission::registration::{self, Endpoint};
 use crate::certificate;
 use crate::config::Config;
+use crate::rules::Phase;
 
 const EXAMPLES: &str = "\
 Example, for a server on the API server's own machine:

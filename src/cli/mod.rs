@@ -25,6 +25,7 @@ use clap_complete::Shell;
 use crate::certificate;
 use crate::config::Config;
 use crate::model::text::printable;
+use crate::rules::table::NAMES;
 
 /// Something was denied, or found wanting.
 const FOUND_FAULT: u8 = 1;
@@ -95,7 +96,7 @@ pub fn run() -> ExitCode {
 
 impl Cli {
     async fn run(self) -> anyhow::Result<ExitCode> {
-        let config = || Config::load(self.config.as_deref());
+        let config = || Config::load(self.config.as_deref(), &NAMES);
         let given = || self.config.is_some().then(config).transpose();
         match self.command {
             Command::Serve(args) => serve::run(args, self.config).await,

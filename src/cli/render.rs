@@ -80,8 +80,7 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
         // Assets are in Plimsoll's namespace, so given ones tell which that is.
         let given =
             others.iter().map(|(manifest, _)| manifest).find(|manifest| holds_assets(manifest));
-        let namespace =
-            given.map(|config_map| crate::cluster::files::identify(config_map).1.namespace);
+        let namespace = given.map(|config_map| config_map.identify().1.namespace);
         args.state.namespace = Some(namespace.unwrap_or_else(|| USUAL_NAMESPACE.to_owned()));
     }
     let state = args.state.load(args.live, config).await?;

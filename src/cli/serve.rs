@@ -19,6 +19,7 @@ use crate::cluster::watches::Watches;
 use crate::config::{Config, reload};
 use crate::metrics::Metrics;
 use crate::reconcile::{Election, Reconciler};
+use crate::rules::table::NAMES;
 use crate::server::{self, Health, Listener};
 
 /// With the default delay, this stays within a pod's default grace period of 30 s.
@@ -60,8 +61,10 @@ pub async fn run(args: Args, config_file: Option<PathBuf>) -> anyhow::Result<Exi
     let (stopping, closing) = (CancellationToken::new(), CancellationToken::new());
     let metrics = Arc::new(Metrics::new());
     let (config, reloader) = match config_file {
-        Some(path) => reload::follow(path, &metrics).map(|(config, task)| (config, Some(task)))?,
-        None => (reload::fixed(Config::load(None)?), None),
+        Some(path) => {
+            reload::follow(path, &NAMES, &metrics).map(|(config, task)| (config, Some(task)))?
+        }
+        None => (reload::fixed(Config::load(None, &NAMES)?), None),
     };
 
     let replica = replica_name();

@@ -10,12 +10,13 @@ use kube::Api;
 use crate::admission::Pipeline;
 use crate::admission::registration::NAME;
 use crate::cluster::watches::Watches;
-use crate::cluster::{Cluster, Selection, api};
+use crate::cluster::{Cluster, api};
 use crate::config::{Config, reload};
 use crate::metrics::Metrics;
-use crate::model::Key;
 use crate::model::resource::{CONFIG_MAPS, LEASES};
+use crate::model::{Key, Selection};
 use crate::reconcile::LEADER_LEASE;
+use crate::rules::table::NAMES;
 
 /// Where the chart's instructions and the plain manifests install Plimsoll.
 pub const USUAL_NAMESPACE: &str = "plimsoll-system";
@@ -104,7 +105,7 @@ pub async fn configuration(cluster: &Cluster, given: Option<Config>) -> anyhow::
     if let Some(config) = given {
         return Ok(config);
     }
-    let Some(client) = cluster.client() else { return Config::load(None) };
+    let Some(client) = cluster.client() else { return Config::load(None, &NAMES) };
     let place = format!("ConfigMap {}/{NAME}", cluster.namespace);
     let text = match Api::<ConfigMap>::namespaced(client.clone(), &cluster.namespace)
         .get_opt(NAME)
@@ -117,7 +118,7 @@ pub async fn configuration(cluster: &Cluster, given: Option<Config>) -> anyhow::
         }
         Err(error) => bail!("{}", api::explain(&error)),
     };
-    Config::parse(text.unwrap_or_default().as_bytes()).context(place)
+    Config::parse(text.unwrap_or_default().as_bytes(), &NAMES).context(place)
 }
 
 /// The live cluster, seen from outside Plimsoll's pod. Unless it is given, Plimsoll's namespace is

@@ -15,7 +15,7 @@ use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::model::text::printable;
-use crate::signature::{self, Signer, Untrusted, VerifyError};
+use crate::signature::{Signer, Untrusted, VerifyError};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,7 +53,7 @@ pub struct Args {
 pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode> {
     let (cluster, name) = locate(&args, config).await?;
     let deadline = Instant::now() + Duration::from_secs(args.timeout.into());
-    let verdict = match signature::verify(&cluster, &name, &args.image, deadline).await {
+    let verdict = match cluster.verify_release(&name, &args.image, deadline).await {
         Ok(signers) => Ok(signers),
         Err(Untrusted::Image(error)) => Err(error),
         Err(setup) => return Err(setup.into()),

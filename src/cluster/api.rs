@@ -10,11 +10,12 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::Selection;
-use crate::certificate::token;
-use crate::model::Key;
+use crate::model::redaction::without_token;
 use crate::model::resource::Resource;
+use crate::model::{Key, Selection};
 
+/// Plimsoll's name in `managedFields`.
+pub const FIELD_MANAGER: &str = "plimsoll";
 const PAGE: u32 = 500;
 
 /// An object whose body is left unparsed, so that a malformed one cannot fail the list it is in.
@@ -61,7 +62,7 @@ pub fn status(error: &Error) -> Option<u16> {
 /// The cause in one line, without kube's dump of the whole Status.
 pub fn explain(error: &Error) -> String {
     match error {
-        Error::Api(status) => token::redact(status.message.trim()),
+        Error::Api(status) => without_token(status.message.trim()),
         other => {
             let causes = std::iter::successors(Some(other as &dyn std::error::Error), |error| {
                 error.source()
@@ -116,16 +117,9 @@ pub fn pages(
     })
 }
 
-pub fn key_of(meta: &ObjectMeta) -> Key {
-    Key::new(
-        meta.namespace.as_deref().unwrap_or_default(),
-        meta.name.as_deref().unwrap_or_default(),
-    )
-}
-
 impl Raw {
     pub fn key(&self) -> Key {
-        key_of(&self.meta)
+        Key::of(&self.meta)
     }
 }
 

@@ -2,31 +2,16 @@
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
-use kube::api::ObjectMeta;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 
 use super::{Cluster, api};
-use crate::certificate::token;
 use crate::hooks::fnv1;
-use crate::model::Key;
-use crate::model::resource::Resource;
+use crate::model::event::Notice;
+use crate::model::redaction::without_token;
 use crate::model::text::{clipped, printable};
 
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
-
-/// An Event that is yet to be published.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
-    pub resource: &'static Resource,
-    pub key: Key,
-    /// Without it, `kubectl describe` does not show the Event.
-    pub uid: String,
-    pub is_warning: bool,
-    /// One word in CamelCase.
-    pub reason: &'static str,
-    pub note: String,
-}
 
 pub fn recorder(client: Client, replica: &str) -> Recorder {
     Recorder::new(
@@ -40,7 +25,7 @@ impl Cluster {
     pub fn publish(&self, notice: Notice) {
         let Some(recorder) = self.recorder.clone() else { return };
         let Notice { resource, key, uid, is_warning, reason, note } = notice;
-        let note = clipped(&printable(&token::redact(&note)), MAX_NOTE_BYTES).into_owned();
+        let note = clipped(&printable(&without_token(&note)), MAX_NOTE_BYTES).into_owned();
         tracing::info!(resource = %resource, object = %key, reason, note, "event");
         let event = Event {
             type_: if is_warning { EventType::Warning } else { EventType::Normal },
@@ -63,24 +48,5 @@ impl Cluster {
                 tracing::warn!(reason, error = api::explain(&error), "cannot publish an Event");
             }
         });
-    }
-}
-
-impl Notice {
-    pub fn about(
-        resource: &'static Resource,
-        object: &ObjectMeta,
-        is_warning: bool,
-        reason: &'static str,
-        note: String,
-    ) -> Self {
-        Self {
-            resource,
-            key: api::key_of(object),
-            uid: object.uid.clone().unwrap_or_default(),
-            is_warning,
-            reason,
-            note,
-        }
     }
 }

@@ -3,26 +3,29 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{Selection, reservations};
-use crate::capacity::{consumers, feed as ledger, storage};
+use crate::capacity::book::{self, Book};
+use crate::capacity::{consumers, fold, storage};
 use crate::config::Config;
 use crate::driver::ibm;
 use crate::hooks::{self, Asks, Digest, Reported, Source, SourceKind};
-use crate::model::Key;
 use crate::model::change::{Change, Table};
 use crate::model::json::DecodeError;
 use crate::model::meta::MetaOnly;
+use crate::model::reservation::{self, Stored};
 use crate::model::resource::{
     API_SERVERS, CAPACITIES, CLAIMS, CONFIG_MAPS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
     INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS, STORAGE_CLASSES,
     VOLUMES,
 };
-use crate::model::snapshot::Snapshot;
 use crate::model::storage_class::{Class, NAMESPACE_DEFAULT};
 use crate::model::tree::Tree;
+use crate::model::{Key, Selection};
 use crate::signature;
+use crate::snapshot::Snapshot;
 
 /// Each costs a connection. Sources past the limit are read when a workload is rendered.
 const MAX_WATCHED_SOURCES: usize = 256;
@@ -52,7 +55,7 @@ pub static FEEDS: &[Feed] = &[
             .decode()?
             .map(|class: MetaOnly| Class::from(&class.metadata))
             .fold_into(&mut snapshot.classes);
-        ledger::fold::<storage::Class>(snapshot, change)
+        fold_ledger::<storage::Class>(snapshot, change)
     }),
     Feed::all(NAMESPACES, |snapshot, change| {
         let default =
@@ -60,17 +63,17 @@ pub static FEEDS: &[Feed] = &[
         change.decode()?.map(default).fold_into(&mut snapshot.namespace_defaults);
         Ok(())
     }),
-    Feed::all(CLAIMS, ledger::fold::<consumers::Claim>),
-    Feed::all(PODS, ledger::fold::<consumers::Pod>),
-    Feed::all(VOLUMES, ledger::fold::<storage::Volume>),
-    Feed::all(CSI_DRIVERS, ledger::fold::<storage::Driver>),
-    Feed::all(CAPACITIES, ledger::fold::<storage::Published>),
-    Feed::some(LEASES, own_reservations, ledger::fold_lease).optional(),
+    Feed::all(CLAIMS, fold_ledger::<consumers::Claim>),
+    Feed::all(PODS, fold_ledger::<consumers::Pod>),
+    Feed::all(VOLUMES, fold_ledger::<storage::Volume>),
+    Feed::all(CSI_DRIVERS, fold_ledger::<storage::Driver>),
+    Feed::all(CAPACITIES, fold_ledger::<storage::Published>),
+    Feed::some(LEASES, own_reservations, fold_lease).optional(),
     Feed::all(NODES, |snapshot, change| {
         let node = change.decode()?;
         ibm::fold_node(&node, &mut snapshot.ibm_topology_nodes);
         snapshot.reported.update_node(node);
-        ledger::fold::<storage::Node>(snapshot, change)
+        fold_ledger::<storage::Node>(snapshot, change)
     }),
     Feed::some(INFRASTRUCTURES, singleton, |snapshot, change| {
         snapshot.reported.update_infrastructure(change.decode()?);
@@ -141,7 +144,7 @@ pub fn watched(namespace: &str, config: &Config) -> Vec<(&'static Resource, Sele
 
 fn own_reservations(wants: &Wants) -> Vec<Selection> {
     vec![Selection {
-        label: Some(reservations::LABEL_SELECTOR),
+        label: Some(reservation::LABEL_SELECTOR),
         ..Selection::in_namespace(wants.namespace)
     }]
 }
@@ -182,6 +185,24 @@ fn sources(wants: &Wants, kind: SourceKind) -> Vec<Selection> {
     keys.into_iter().take(MAX_WATCHED_SOURCES).map(Selection::one).collect()
 }
 
+/// Folds an event into the ledger, as the view `V`.
+fn fold_ledger<V: fold::Fold + DeserializeOwned>(
+    snapshot: &mut Snapshot,
+    change: Change<&RawValue>,
+) -> Result<(), DecodeError> {
+    snapshot.ledger.fold(change.decode::<V>()?, Timestamp::now());
+    Ok(())
+}
+
+/// Folds an event on a reservation's Lease, if it is a pool's.
+fn fold_lease(snapshot: &mut Snapshot, change: Change<&RawValue>) -> Result<(), DecodeError> {
+    if !matches!(change, Change::Apply(key, _) if !key.name.starts_with(book::PREFIX)) {
+        let book = change.try_map(|lease| Book::read(&Stored::of(lease)?))?;
+        snapshot.ledger.fold(book, Timestamp::now());
+    }
+    Ok(())
+}
+
 fn fold_workload(
     change: Change<&RawValue>,
     table: &mut Table<Vec<Source>>,
@@ -204,4 +225,18 @@ fn fold_source(
 ) -> Result<(), DecodeError> {
     change.try_map(|object| Digest::of(kind, object).map(Arc::new))?.fold_into(table);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::resource::KNOWN;
+    use crate::rules::table;
+
+    #[test]
+    fn the_known_resources_are_those_that_are_watched_or_admitted() {
+        let admitted = table::routes().into_iter().flat_map(|route| route.resources).copied();
+        let read: BTreeSet<_> = FEEDS.iter().map(|feed| feed.resource).chain(admitted).collect();
+        assert_eq!(read, KNOWN.iter().copied().collect());
+    }
 }

@@ -2,50 +2,26 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::Cluster;
 use super::feeds::FEEDS;
-use super::{Cluster, Selection};
-use crate::admission::table;
 use crate::input::manifests::{self, Manifest};
-use crate::model::Key;
 use crate::model::change::Change;
 use crate::model::json::DecodeError;
 use crate::model::resource::{Resource, group_of};
+use crate::model::{Key, Selection};
 
 /// Objects by group and kind.
 #[derive(Default)]
 pub struct Store(HashMap<(String, String), BTreeMap<Key, Box<RawValue>>>);
 
-/// The resources that a rule or an index reads.
-pub fn known() -> &'static [&'static Resource] {
-    static KNOWN: LazyLock<Vec<&Resource>> = LazyLock::new(|| {
-        let admitted = table::routes().into_iter().flat_map(|route| route.resources).copied();
-        FEEDS.iter().map(|feed| feed.resource).chain(admitted).collect()
-    });
-    &KNOWN
-}
-
-/// The manifest's resource, if it is a [`known`] one, and its key. As for `kubectl`, a
-/// missing namespace is `default`.
-pub fn identify(manifest: &Manifest) -> (Option<&'static Resource>, Key) {
-    let resource = known().iter().copied().find(|resource| manifest.is(resource));
-    let namespace = match (resource.map(|resource| resource.namespaced), &*manifest.meta.namespace)
-    {
-        (Some(false), _) => "",
-        (Some(true), "") => "default",
-        (_, given) => given,
-    };
-    (resource, Key::new(namespace, &manifest.meta.name))
-}
-
 impl Cluster {
     /// Adds an object to the state. If it is malformed, lookups still find it but no index does.
     pub fn store(&self, manifest: &Manifest) -> Result<(), DecodeError> {
-        let (_, key) = identify(manifest);
+        let (_, key) = manifest.identify();
         let kind = (group_of(&manifest.api_version).to_owned(), manifest.kind.clone());
         self.files.write().0.entry(kind).or_default().insert(key.clone(), manifest.json.clone());
         let mut feeds = FEEDS.iter().filter(|feed| manifest.is(feed.resource));

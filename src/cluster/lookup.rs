@@ -1,59 +1,21 @@
-//! What a rule can ask for beyond the snapshot.
-
-use std::collections::HashMap;
+//! Fetches what a rule asks for beyond the snapshot.
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::reservations::Stored;
 use super::{Cluster, api};
 use crate::driver::usage;
-use crate::model::Key;
 use crate::model::resource::Resource;
 use crate::model::text::is_object_name;
-use crate::signature::{self, Signer, Untrusted};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Lookup {
-    Object(&'static Resource, Key),
-    List(&'static Resource, Selection),
-    /// Those objects of a resource that need the CSI driver of this name.
-    DriverUsers(&'static Resource, String),
-    Reservation(String),
-    /// Whether an image is signed, by the ConfigMap of this name in Plimsoll's namespace.
-    Signature {
-        config_map: String,
-        image: String,
-    },
-}
-
-/// Some objects of a resource. The default is all of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Selection {
-    /// Empty for every namespace.
-    pub namespace: String,
-    /// A field, such as `spec.nodeName`, and the value that it must have.
-    pub field: Option<(&'static str, String)>,
-    /// `key=value`.
-    pub label: Option<&'static str>,
-}
-
-pub enum Answer {
-    Objects(Vec<Box<RawValue>>),
-    Reservation(Stored),
-    Signature(Result<Vec<Signer>, Untrusted>),
-    Forbidden,
-    Failed(String),
-}
+use crate::model::{Key, Selection};
+use crate::rules::{Answer, Lookup};
 
 pub struct Page {
     pub objects: Vec<(Key, Box<RawValue>)>,
     /// How many are still to come. The API server says so only for a list with no selector.
     pub remaining: Option<usize>,
 }
-
-pub type Answers = HashMap<Lookup, Answer>;
 
 impl Cluster {
     pub async fn look_up(&self, lookup: &Lookup, deadline: Instant) -> Answer {
@@ -70,7 +32,7 @@ impl Cluster {
             }
             Lookup::Reservation(name) => self.reservation(name).await.map(Answer::Reservation),
             Lookup::Signature { config_map, image } => {
-                Ok(Answer::Signature(signature::verify(self, config_map, image, deadline).await))
+                Ok(Answer::Signature(self.verify_release(config_map, image, deadline).await))
             }
         };
         answer.unwrap_or_else(|error| match api::status(&error) {
@@ -134,32 +96,5 @@ impl Cluster {
         });
         let objects = self.files.read().list(resource, selection).collect();
         live.chain(stream::iter([Ok(Page { objects, remaining: None })]))
-    }
-}
-
-impl Selection {
-    pub fn in_namespace(namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..Self::default() }
-    }
-
-    pub fn one(key: &Key) -> Self {
-        Self {
-            field: Some(("metadata.name", key.name.clone())),
-            ..Self::in_namespace(&key.namespace)
-        }
-    }
-
-    /// Whether an object with this key can be among the selected.
-    pub(super) fn spans(&self, key: &Key) -> bool {
-        let other_name = matches!(&self.field, Some(("metadata.name", name)) if *name != key.name);
-        (self.namespace.is_empty() || self.namespace == key.namespace) && !other_name
-    }
-
-    pub(super) fn field_selector(&self) -> Option<String> {
-        let (field, value) = self.field.as_ref()?;
-        Some(format!(
-            "{field}={}",
-            value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")
-        ))
     }
 }

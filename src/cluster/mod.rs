@@ -12,11 +12,11 @@
 pub mod api;
 mod events;
 mod feeds;
-pub mod files;
+mod files;
 mod lookup;
-pub mod reservations;
+mod reservations;
+mod signatures;
 pub mod watches;
-pub mod webhooks;
 
 use std::collections::BTreeMap;
 
@@ -27,15 +27,13 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-pub use self::events::Notice;
 use self::feeds::Feed;
 pub use self::feeds::{hooked_workloads, watched};
-pub use self::lookup::{Answer, Answers, Lookup, Selection};
 pub use self::reservations::{Turn, Written};
 use crate::metrics::{Counters, Metrics};
 use crate::model::change::Change;
 use crate::model::json::DecodeError;
-use crate::model::snapshot::Snapshot;
+use crate::snapshot::Snapshot;
 
 pub struct Cluster {
     /// Plimsoll's own namespace.

@@ -9,27 +9,13 @@ use std::sync::{Arc, Weak};
 
 use kube::api::{DeleteParams, DynamicObject, PostParams, Preconditions};
 use serde_json::json;
-use serde_json::value::RawValue;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::{Cluster, api};
 use crate::input::manifests::Manifest;
 use crate::model::Key;
-use crate::model::json::{self, DecodeError};
-use crate::model::meta::MetaOnly;
+use crate::model::reservation::{MARK, Stored};
 use crate::model::resource::LEASES;
-
-/// The name of both the label that marks these Leases and the annotation that holds their JSON.
-const MARK: &str = "plimsoll.dev/reservation";
-pub const LABEL_SELECTOR: &str = "plimsoll.dev/reservation=true";
-
-/// A reservation as it was read.
-#[derive(Clone, Debug, Default)]
-pub struct Stored {
-    pub content: Option<String>,
-    /// `None` if its Lease does not exist.
-    pub version: Option<String>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Written {
@@ -46,16 +32,6 @@ pub struct Turn(OwnedMutexGuard<String>);
 impl Turn {
     pub fn is_at(&self, name: &str) -> bool {
         *self.0 == name
-    }
-}
-
-impl Stored {
-    pub fn of(lease: &RawValue) -> Result<Self, DecodeError> {
-        let MetaOnly { mut metadata } = json::decode(lease)?;
-        Ok(Self {
-            content: metadata.annotations.remove(MARK),
-            version: Some(metadata.resource_version),
-        })
     }
 }
 

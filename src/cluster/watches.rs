@@ -15,13 +15,13 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
+use super::Cluster;
 use super::api::{self, Raw};
 use super::feeds::{FEEDS, Feed, Wants};
-use super::{Cluster, Selection};
 use crate::config::reload::Live;
 use crate::metrics::{Counters, Gauges, Metrics};
-use crate::model::Key;
 use crate::model::change::Change;
+use crate::model::{Key, Selection};
 
 /// How often the running watches are compared with those that are wanted.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 
-use crate::model::hive::cluster_deployment::ClusterInstallRef;
-
 /// A list that is absent is not configured, and the check that needs it is skipped. An empty
 /// list allows nothing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -49,12 +47,4 @@ pub struct ClusterInstallKind {
     /// Whether the implementation does without the installer and CLI images.
     #[serde(default)]
     pub skip_image_set_job: bool,
-}
-
-impl ClusterInstallKind {
-    pub fn matches(&self, reference: &ClusterInstallRef) -> bool {
-        self.group == reference.group
-            && self.version == reference.version
-            && self.kind == reference.kind
-    }
 }

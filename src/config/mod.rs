@@ -1,12 +1,12 @@
 //! The configuration file. Every key is optional, and an unknown one is an error.
 
 mod capacity;
-#[cfg(test)]
-mod chart_schema;
+pub mod cluster;
 pub mod drivers;
 pub mod hive;
 pub mod release_verification;
 pub mod reload;
+pub mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU16, NonZeroU32};
@@ -15,8 +15,8 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::admission::table::{self, RULES};
-use crate::hooks::{IMAGE_VARIABLES, LogLevel, Proxy, TlsProfile, Topology, is_variable_name};
+use self::cluster::ClusterOverrides;
+use self::variables::{IMAGE_VARIABLES, is_variable_name};
 use crate::input::yaml;
 use crate::model::meta::null_as_default;
 use crate::model::nearest;
@@ -101,17 +101,6 @@ pub struct Users {
     people: Vec<String>,
 }
 
-/// Each key overrides what the cluster reports.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct ClusterOverrides {
-    pub id: Option<String>,
-    pub topology: Option<Topology>,
-    pub tls_profile: Option<TlsProfile>,
-    pub log_level: LogLevel,
-    pub proxy: Option<Proxy>,
-}
-
 /// What `plimsoll manifests` registers.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -146,17 +135,23 @@ pub struct Audit {
     pub interval_seconds: NonZeroU32,
 }
 
+/// The rules and webhooks that a configuration may name. Their table is in a later layer.
+pub struct Names {
+    pub rules: BTreeSet<&'static str>,
+    pub webhooks: BTreeSet<&'static str>,
+}
+
 impl Config {
-    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path else { return Self::parse(b"") };
+    pub fn load(path: Option<&Path>, names: &Names) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Self::parse(b"", names) };
         crate::input::read(path)
-            .and_then(|bytes| Self::parse(&bytes))
+            .and_then(|bytes| Self::parse(&bytes, names))
             .with_context(|| path.display().to_string())
     }
 
-    pub fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
+    pub fn parse(bytes: &[u8], names: &Names) -> anyhow::Result<Self> {
         let mut config: Self = yaml::parse(bytes)?.unwrap_or_default();
-        config.validate()?;
+        config.validate(names)?;
         config.environment = IMAGE_VARIABLES
             .into_iter()
             .filter_map(|name| {
@@ -166,14 +161,13 @@ impl Config {
         Ok(config)
     }
 
-    fn validate(&self) -> anyhow::Result<()> {
-        known("rules", "rule", self.rules.keys(), &RULES.iter().map(|rule| rule.name).collect())?;
-        let webhooks = table::routes().iter().map(|route| route.name).collect();
+    fn validate(&self, names: &Names) -> anyhow::Result<()> {
+        known("rules", "rule", self.rules.keys(), &names.rules)?;
         known(
             "webhooks.failurePolicies",
             "webhook",
             self.webhooks.failure_policies.keys(),
-            &webhooks,
+            &names.webhooks,
         )?;
         ensure!(
             (1..=30).contains(&self.webhooks.timeout_seconds),
@@ -320,21 +314,23 @@ impl Default for Reconciler {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rules::table::NAMES;
 
     fn refusal(text: &str) -> String {
-        Config::parse(text.as_bytes()).unwrap_err().to_string()
+        Config::parse(text.as_bytes(), &NAMES).unwrap_err().to_string()
     }
 
     #[test]
     fn values_are_read_as_typed() {
-        let config = Config::parse(b"mode: off\nvariables: {TAG: 1.10, FLAG: no}").unwrap();
+        let config = Config::parse(b"mode: off\nvariables: {TAG: 1.10, FLAG: no}", &NAMES).unwrap();
         assert_eq!(config.mode, Mode::Off);
         assert_eq!((&*config.variables["TAG"], &*config.variables["FLAG"]), ("1.10", "no"));
     }
 
     #[test]
     fn a_block_whose_lines_are_commented_out_is_empty() {
-        let config = Config::parse(b"rules:\nexempt:\nvariables:\ncluster:\n#  id: x\n").unwrap();
+        let config =
+            Config::parse(b"rules:\nexempt:\nvariables:\ncluster:\n#  id: x\n", &NAMES).unwrap();
         assert_eq!((config.mode, config.cluster.id), (Mode::Enforce, None));
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 
-use super::Config;
+use super::{Config, Names};
 use crate::input::follow::Follower;
 use crate::metrics::Metrics;
 
@@ -29,11 +29,12 @@ pub async fn changed(config: &mut Live) {
 /// Loads the file, and returns with it the task that keeps it current.
 pub fn follow(
     path: PathBuf,
+    names: &'static Names,
     metrics: &Metrics,
 ) -> anyhow::Result<(Live, impl Future<Output = Infallible> + use<>)> {
     let valid: Gauge =
         metrics.add("config_valid", "Whether the configuration file, as last read, is in force");
-    let parse = |[bytes]: &[Vec<u8>; 1]| Config::parse(bytes);
+    let parse = move |[bytes]: &[Vec<u8>; 1]| Config::parse(bytes, names);
     let (mut file, config) = Follower::open([path], parse)?;
     valid.set(1);
     let (sender, receiver) = watch::channel(Arc::new(config));

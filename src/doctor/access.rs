@@ -11,14 +11,14 @@ use k8s_openapi::api::authorization::v1::{
 use kube::api::{Api, PostParams};
 
 use super::Installation;
-use crate::audit;
-use crate::cluster::{self, Selection};
 use crate::config::{Config, Controller};
 use crate::driver::owner::DriverKind;
+use crate::model::Selection;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, EVENTS, LEASES, NAMESPACES,
     PODS, Resource, SECRETS, STORAGE_CLASSES,
 };
+use crate::{audit, cluster};
 
 const AT_ONCE: usize = 8;
 

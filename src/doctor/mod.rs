@@ -15,11 +15,12 @@ use kube::{Client, Resource, ResourceExt};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use crate::admission::{Phase, probe};
-use crate::certificate::token;
-use crate::cluster::{api, webhooks};
+use crate::admission::{probe, registered};
+use crate::cluster::api;
 use crate::config::Config;
+use crate::model::redaction::without_token;
 use crate::reconcile::LEADER_LEASE;
+use crate::rules::Phase;
 
 /// Plimsoll, as it is meant to be installed.
 pub struct Installation {
@@ -40,7 +41,7 @@ pub struct Diagnosis {
 impl Installation {
     pub async fn examine(&self) -> Vec<Diagnosis> {
         let (registered, reachability, rbac, lease) = tokio::join!(
-            webhooks::read(&self.client),
+            registered::read(&self.client),
             self.reachability(),
             access::check(self),
             self.lease()
@@ -86,7 +87,7 @@ impl Installation {
         );
         let body = response.into_body().collect_bytes().await?;
         let status: kube::core::Status = serde_json::from_slice(&body)?;
-        bail!("the dry run was refused: {}", token::redact(&status.message))
+        bail!("the dry run was refused: {}", without_token(&status.message))
     }
 
     /// Waits for a renewal, since this machine's clock need not agree with the leader's.

@@ -6,12 +6,12 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 
-use crate::admission::Phase;
+use crate::admission::registered::{Configuration, Registered, Webhook};
 use crate::admission::registration::{self, Endpoint, NAME};
 use crate::certificate;
-use crate::cluster::webhooks::{Configuration, Registered, Webhook};
 use crate::config::Config;
 use crate::model::text::{count, some_of};
+use crate::rules::Phase;
 
 /// Certificates in PEM, and when each expires.
 type Authorities = HashMap<String, Timestamp>;

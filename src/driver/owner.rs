@@ -10,14 +10,7 @@ use serde_json::Value;
 use super::json::{self, ANNOTATIONS, LABELS, text};
 use super::object::ObjectId;
 use crate::model::Key;
-use crate::model::resource::Resource;
-
-pub const MANAGED_DRIVERS: &Resource =
-    &Resource::cluster("plimsoll.dev", "v1alpha1", "ManagedDriver", "manageddrivers");
-pub const IBM_BLOCK_CSIS: &Resource =
-    &Resource::namespaced("csi.ibm.com", "v1", "IBMBlockCSI", "ibmblockcsis");
-pub const HOST_DEFINERS: &Resource =
-    &Resource::namespaced("csi.ibm.com", "v1", "HostDefiner", "hostdefiners");
+use crate::model::resource::{HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, Resource};
 
 /// Set to `true` on a driver resource, removal does not wait for the driver's volumes.
 pub const FORCE_REMOVAL: &str = "plimsoll.dev/force-removal";

@@ -10,7 +10,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
-use super::variables::is_variable_name;
+use crate::config::variables::is_variable_name;
 use crate::model::Key;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::null_as_default;

@@ -1,13 +1,11 @@
 //! What the hooks need to know about the cluster: what it reports, unless configured otherwise.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::tls::{ApiServer, TlsProfile, TlsSettings};
-use crate::config::ClusterOverrides;
+use super::tls::{ApiServer, TlsSettings};
+use crate::config::cluster::{ClusterOverrides, LogLevel, Proxy, TlsProfile, Topology};
 use crate::model::Key;
 use crate::model::change::Change;
 use crate::model::meta::{MetaOnly, null_as_default};
@@ -15,57 +13,6 @@ use crate::model::meta::{MetaOnly, null_as_default};
 /// The labels that mark a control-plane Node.
 pub const ROLE_LABELS: [&str; 2] =
     ["node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"];
-
-/// The shape of the control plane, in OpenShift's terms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub enum Topology {
-    HighlyAvailable,
-    HighlyAvailableArbiter,
-    DualReplica,
-    SingleReplica,
-    External,
-}
-
-/// How much a driver logs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
-pub enum LogLevel {
-    #[default]
-    Normal,
-    Debug,
-    Trace,
-    TraceAll,
-}
-
-impl LogLevel {
-    /// The value of klog's `--v`.
-    pub fn verbosity(self) -> &'static str {
-        match self {
-            Self::Normal => "2",
-            Self::Debug => "4",
-            Self::Trace => "6",
-            Self::TraceAll => "8",
-        }
-    }
-}
-
-/// The cluster's proxy. An empty value is not set.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Proxy {
-    #[serde(rename = "httpProxy")]
-    pub http: String,
-    #[serde(rename = "httpsProxy")]
-    pub https: String,
-    #[serde(rename = "noProxy")]
-    pub except: String,
-}
-
-/// A proxy URL may hold a password.
-impl fmt::Debug for Proxy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").finish_non_exhaustive()
-    }
-}
 
 /// OpenShift's Proxy. Its `status` is the validated form of its `spec`.
 #[derive(Default, Deserialize)]

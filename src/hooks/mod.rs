@@ -29,13 +29,11 @@ pub use self::asks::{
 };
 pub use self::digest::{Digest, Source, SourceKind, fnv1};
 use self::draft::Draft;
-pub use self::facts::{Facts, LogLevel, Proxy, Reported, Topology};
+pub use self::facts::{Facts, Reported};
 pub use self::record::ANNOTATION as RECORD;
 use self::record::Record;
-pub use self::tls::{TlsProfile, TlsSettings};
-pub use self::variables::{
-    IMAGE_VARIABLES, MAX_GROWTH, Variables, is_expected, is_variable_name, placeholders,
-};
+pub use self::tls::TlsSettings;
+pub use self::variables::{MAX_GROWTH, Variables, is_expected, placeholders};
 use crate::model::finding::{Finding, annotation_field};
 use crate::model::meta::Meta;
 use crate::model::patch::Patch;

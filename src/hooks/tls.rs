@@ -4,16 +4,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use self::TlsProfile::{Intermediate, Modern, Old};
+use crate::config::cluster::TlsProfile::{self, Intermediate, Modern, Old};
 use crate::model::meta::null_as_default;
-
-/// The named profiles, from the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub enum TlsProfile {
-    Old,
-    Intermediate,
-    Modern,
-}
 
 /// Each cipher's OpenSSL name, its IANA name, and the strictest profile that has it.
 const CIPHERS: &[(&str, &str, Option<TlsProfile>)] = &[

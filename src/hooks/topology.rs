@@ -2,8 +2,9 @@
 
 use super::Inputs;
 use super::draft::{Draft, Entries};
-use super::facts::{ROLE_LABELS, Topology};
+use super::facts::ROLE_LABELS;
 use super::record::{Record, Replicas};
+use crate::config::cluster::Topology;
 use crate::model::patch::pointer;
 use crate::model::tree::Cursor;
 

@@ -5,19 +5,7 @@ use std::ops::Range;
 
 use super::{Facts, TooLarge};
 use crate::config::Config;
-
-/// The only variables that are taken from Plimsoll's own environment.
-pub const IMAGE_VARIABLES: [&str; 9] = [
-    "DRIVER_IMAGE",
-    "PROVISIONER_IMAGE",
-    "ATTACHER_IMAGE",
-    "RESIZER_IMAGE",
-    "SNAPSHOTTER_IMAGE",
-    "LIVENESS_PROBE_IMAGE",
-    "KUBE_RBAC_PROXY_IMAGE",
-    "TOOLS_IMAGE",
-    "NODE_DRIVER_REGISTRAR_IMAGE",
-];
+use crate::config::variables::{IMAGE_VARIABLES, is_name_byte};
 
 /// For all of one object's values. The API server stores no larger object.
 pub const MAX_GROWTH: usize = 3 << 20;
@@ -39,14 +27,6 @@ const BUILT_IN: [(&str, BuiltIn); 7] = [
 /// Whether a placeholder of this name is meant for the hooks, unlike a shell's `${HOME}`.
 pub fn is_expected(name: &str) -> bool {
     IMAGE_VARIABLES.contains(&name) || BUILT_IN.iter().any(|(built_in, _)| *built_in == name)
-}
-
-pub fn is_variable_name(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(is_name_byte)
-}
-
-fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// Each `${NAME}` in the text: where it is, and the name.

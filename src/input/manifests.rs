@@ -12,10 +12,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use walkdir::WalkDir;
 
 use super::yaml;
-use crate::cluster::files;
-use crate::model::json;
 use crate::model::meta::{Meta, null_as_default};
-use crate::model::resource::{Resource, SECRETS, group_of};
+use crate::model::resource::{KNOWN, Resource, SECRETS, group_of};
+use crate::model::{Key, json};
 
 /// One document of a file, or one item of a `List`.
 #[derive(Debug)]
@@ -119,15 +118,14 @@ impl Manifest {
         let Head { api_version, kind, metadata: meta } = json::decode(&json)?;
         ensure!(!kind.is_empty(), "kind is required");
         // The API server knows no such kind, and here it would slip past every rule.
-        if let Some(known) = files::known()
-            .iter()
-            .find(|known| known.kind != kind && known.kind.eq_ignore_ascii_case(&kind))
+        if let Some(known) =
+            KNOWN.iter().find(|known| known.kind != kind && known.kind.eq_ignore_ascii_case(&kind))
         {
             bail!("kind: there is no kind {kind:?}; did you mean {:?}?", known.kind);
         }
         ensure!(!api_version.is_empty(), "apiVersion is required");
         // A CRD may use the same kind, but its group has a dot.
-        if let Some(known) = files::known().iter().find(|known| known.kind == kind)
+        if let Some(known) = KNOWN.iter().find(|known| known.kind == kind)
             && !known.describes(&api_version, &kind)
             && !group_of(&api_version).contains('.')
         {
@@ -142,6 +140,19 @@ impl Manifest {
             json
         };
         Ok(Self { api_version, kind, meta, json })
+    }
+
+    /// Its resource, if it is a [known](KNOWN) one, and its key. As for `kubectl`, a missing
+    /// namespace is `default`.
+    pub fn identify(&self) -> (Option<&'static Resource>, Key) {
+        let resource = KNOWN.iter().copied().find(|resource| self.is(resource));
+        let namespace = match (resource.map(|resource| resource.namespaced), &*self.meta.namespace)
+        {
+            (Some(false), _) => "",
+            (Some(true), "") => "default",
+            (_, given) => given,
+        };
+        (resource, Key::new(namespace, &self.meta.name))
     }
 
     pub fn is(&self, resource: &Resource) -> bool {

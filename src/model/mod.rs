@@ -1,8 +1,8 @@
 //! The vocabulary that rules, watches and controllers share. Nothing here does I/O.
 
 pub mod change;
+pub mod event;
 pub mod finding;
-pub mod hive;
 pub mod json;
 mod key;
 pub mod meta;
@@ -10,11 +10,14 @@ pub mod nearest;
 pub mod patch;
 mod pointer;
 pub mod quantity;
+pub mod redaction;
+pub mod reservation;
 pub mod resource;
+mod selection;
 pub mod selector;
-pub mod snapshot;
 pub mod storage_class;
 pub mod text;
 pub mod tree;
 
 pub use key::Key;
+pub use selection::Selection;

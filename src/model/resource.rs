@@ -94,3 +94,36 @@ pub const CLUSTER_IMAGE_SETS: &Resource =
 
 pub const LEASES: &Resource = &Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 pub const EVENTS: &Resource = &Resource::namespaced("events.k8s.io", "v1", "Event", "events");
+
+pub const MANAGED_DRIVERS: &Resource =
+    &Resource::cluster("plimsoll.dev", "v1alpha1", "ManagedDriver", "manageddrivers");
+pub const IBM_BLOCK_CSIS: &Resource =
+    &Resource::namespaced("csi.ibm.com", "v1", "IBMBlockCSI", "ibmblockcsis");
+pub const HOST_DEFINERS: &Resource =
+    &Resource::namespaced("csi.ibm.com", "v1", "HostDefiner", "hostdefiners");
+
+/// The resources that a rule or an index reads. A test holds it to the table and the feeds.
+pub const KNOWN: &[&Resource] = &[
+    API_SERVERS,
+    CAPACITIES,
+    CLAIMS,
+    CLUSTER_DEPLOYMENTS,
+    CLUSTER_IMAGE_SETS,
+    CONFIG_MAPS,
+    CSI_DRIVERS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    HOST_DEFINERS,
+    IBM_BLOCK_CSIS,
+    INFRASTRUCTURES,
+    LEASES,
+    MANAGED_DRIVERS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    PROXIES,
+    SECRETS,
+    STATEFUL_SETS,
+    STORAGE_CLASSES,
+    VOLUMES,
+];

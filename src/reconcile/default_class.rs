@@ -15,15 +15,16 @@ use serde_json::json;
 
 use super::nudge::{merge, nudge};
 use super::{Term, drive};
-use crate::admission::table::DEFAULT_CLASS;
-use crate::cluster::{Notice, api};
+use crate::cluster::api;
 use crate::config::{Config, Mode};
 use crate::model::Key;
 use crate::model::change::Table;
+use crate::model::event::Notice;
 use crate::model::resource::STORAGE_CLASSES;
 use crate::model::storage_class::{Class, in_effect, is_default, set_default};
 use crate::model::text::some_of;
 use crate::rules::storage_class::pin;
+use crate::rules::table::DEFAULT_CLASS;
 
 /// The least time between two changes, so that a fight with another controller stays slow.
 const PACE: Duration = Duration::from_millis(500);
@@ -188,6 +189,7 @@ fn class_changes(term: Arc<Term>) -> impl Stream<Item = ()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rules::table::NAMES;
 
     fn plans(config: &str, defaults: [bool; 2]) -> [Plan; 2] {
         let class = |(name, default): (&str, bool)| {
@@ -197,7 +199,8 @@ mod tests {
             )
         };
         let classes = ["a", "b"].into_iter().zip(defaults).map(class).collect();
-        ["a", "b"].map(|name| plan(name, &classes, &Config::parse(config.as_bytes()).unwrap()))
+        ["a", "b"]
+            .map(|name| plan(name, &classes, &Config::parse(config.as_bytes(), &NAMES).unwrap()))
     }
 
     #[test]

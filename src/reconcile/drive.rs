@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Term;
 use super::pacing::{BackOff, RateLimit};
 use crate::cluster::api;
+use crate::model::Key;
 
 pub type Pass =
     Box<dyn Fn(Arc<DynamicObject>) -> BoxFuture<'static, anyhow::Result<Action>> + Send + Sync>;
@@ -83,7 +84,7 @@ impl Driver {
     async fn reconcile(object: Arc<DynamicObject>, this: Arc<Self>) -> Result<Action, Failed> {
         let slot = this.rate.lock().next_slot(Instant::now());
         sleep_until(slot).await;
-        let (key, started) = (api::key_of(&object.metadata), Instant::now());
+        let (key, started) = (Key::of(&object.metadata), Instant::now());
         let result = (this.pass)(object).await;
 
         this.term.count_pass(this.name, started, result.is_ok());
@@ -94,7 +95,7 @@ impl Driver {
     }
 
     fn retry(&self, object: &DynamicObject, Failed(error): &Failed) -> Action {
-        let key = api::key_of(&object.metadata);
+        let key = Key::of(&object.metadata);
         let delay = self.back_off.lock().failed(key.clone(), Instant::now());
         tracing::warn!(controller = self.name, object = %key, error = api::describe(error), retry_in = ?delay, "a pass failed");
         Action::requeue(delay)

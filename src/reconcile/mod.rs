@@ -34,9 +34,6 @@ use crate::config::reload::{self, Live};
 use crate::config::{Config, Controller};
 use crate::metrics::{Counters, Durations, Metrics};
 
-/// Plimsoll's name in `managedFields`.
-pub const FIELD_MANAGER: &str = "plimsoll";
-
 type Start = fn(Arc<Term>) -> BoxFuture<'static, ()>;
 
 const CONTROLLERS: &[(Controller, Start)] = &[

@@ -12,12 +12,13 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{FIELD_MANAGER, Term};
-use crate::admission::table::Rule;
-use crate::admission::{Phase, Request, Verdict};
-use crate::cluster::api;
+use super::Term;
+use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::config::Mode;
+use crate::model::Key;
 use crate::model::resource::Resource;
+use crate::rules::table::Rule;
+use crate::rules::{Phase, Request, Verdict};
 
 /// What an enforced rule would do to an update that changes nothing.
 pub async fn rehearse(
@@ -26,7 +27,7 @@ pub async fn rehearse(
     resource: &Resource,
     object: &DynamicObject,
 ) -> anyhow::Result<Verdict> {
-    let (key, json) = (api::key_of(&object.metadata), to_raw_value(object)?);
+    let (key, json) = (Key::of(&object.metadata), to_raw_value(object)?);
     let request = Request::create(resource, &key, &json).updating(&json);
     let mut evaluation = term.pipeline.begin(&request, Instant::now() + Duration::from_secs(10));
     match evaluation.applicable(rule, Phase::Mutate) {
@@ -50,7 +51,7 @@ pub async fn merge(
     object: &DynamicObject,
     patch: &Value,
 ) -> Result<Option<DynamicObject>, kube::Error> {
-    let key = api::key_of(&object.metadata);
+    let key = Key::of(&object.metadata);
     let params =
         PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
     match api::dynamic(&term.client, resource, &key.namespace)

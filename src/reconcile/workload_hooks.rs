@@ -15,12 +15,13 @@ use kube::runtime::watcher;
 
 use super::nudge::{nudge, rehearse};
 use super::{Term, drive};
-use crate::admission::table::WORKLOAD_HOOKS;
-use crate::cluster::{Notice, api, hooked_workloads};
+use crate::cluster::{api, hooked_workloads};
 use crate::hooks::{self, Facts};
 use crate::model::Key;
+use crate::model::event::Notice;
 use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS, Resource};
 use crate::model::text::some_of;
+use crate::rules::table::WORKLOAD_HOOKS;
 
 /// Changes that come together, such as two Secrets from one `kubectl apply`, make one rollout.
 const SETTLE: Duration = Duration::from_millis(500);

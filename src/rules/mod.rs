@@ -1,8 +1,21 @@
-//! The rules. Each is a pure function from a [`Context`](crate::admission::Context) to a verdict;
-//! [`table`](crate::admission::table) says which requests it sees.
+//! The rules. Each is a pure function from a [`Context`] to a [`Verdict`]; the [`table`] says which
+//! requests it sees.
 
 pub mod capacity;
-pub mod driver;
-pub mod hive;
+#[cfg(test)]
+mod chart_schema;
+mod context;
+mod driver;
+mod hive;
+mod lookup;
+pub mod request;
+mod rule;
 pub mod storage_class;
-pub mod workload;
+pub mod table;
+mod verdict;
+mod workload;
+
+pub use self::context::{Context, Fetched};
+pub use self::lookup::{Answer, Answers, Lookup};
+pub use self::request::{Operation, Phase, Request};
+pub use self::verdict::{Halt, Outcome, Verdict};

@@ -13,8 +13,9 @@ use http::StatusCode;
 use prometheus_client::metrics::counter::Counter;
 
 use super::Refusal;
-use crate::certificate::token::{PATH_PREFIX, Tokens};
+use crate::certificate::token::Tokens;
 use crate::metrics::Metrics;
+use crate::model::redaction::TOKEN_PATH;
 
 /// Marks a request whose connection showed a certificate from the trusted client CA.
 #[derive(Clone, Copy)]
@@ -54,14 +55,14 @@ impl Callers {
                 .into_response()
             },
         );
-        routes.clone().nest(&format!("{PATH_PREFIX}{{token}}"), routes).route_layer(check)
+        routes.clone().nest(&format!("{TOKEN_PATH}{{token}}"), routes).route_layer(check)
     }
 }
 
 impl Guard {
     fn admits(&self, request: &Request) -> bool {
         let offered =
-            request.uri().path().strip_prefix(PATH_PREFIX).and_then(|rest| rest.split('/').next());
+            request.uri().path().strip_prefix(TOKEN_PATH).and_then(|rest| rest.split('/').next());
         request.extensions().get::<Certified>().is_some()
             || offered
                 .zip(self.tokens.as_ref())

@@ -16,10 +16,10 @@ use tokio::time::Instant;
 
 use super::Refusal;
 use super::review::Reviewer;
-use crate::admission;
 use crate::model::meta::{MetaOnly, null_as_default};
 use crate::model::resource::PODS;
 use crate::model::{Key, json};
+use crate::rules;
 use crate::rules::capacity::nodes_without_room;
 
 /// The scheduler places one pod at a time, so every other pod waits for this answer.
@@ -75,7 +75,7 @@ impl Reviewer {
         let by_name = node_names.iter().flatten().map(AsRef::as_ref);
         let candidates: Vec<&str> = listed.iter().map(String::as_str).chain(by_name).collect();
         let key = Key::new(metadata.namespace, metadata.name);
-        let question = admission::Request::create(PODS, &key, pod);
+        let question = rules::Request::create(PODS, &key, pod);
         let failed = self
             .pipeline
             .begin(&question, deadline)

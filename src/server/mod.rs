@@ -26,9 +26,10 @@ pub use self::connection::Listener;
 pub use self::health::Health;
 use self::refusal::Refusal;
 use self::review::Reviewer;
-use crate::admission::{Phase, Pipeline};
+use crate::admission::Pipeline;
 use crate::certificate::{self, Serving};
 use crate::metrics::Metrics;
+use crate::rules::Phase;
 
 pub fn webhook_routes(
     pipeline: Arc<Pipeline>,

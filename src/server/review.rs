@@ -11,11 +11,12 @@ use tokio::time::Instant;
 
 use super::Refusal;
 use super::body::Budget;
-use crate::admission::table::{self, Route};
-use crate::admission::{self, Decision, Phase, Pipeline, Reported, Review};
+use crate::admission::{self, Decision, Pipeline, Reported, Review};
 use crate::metrics::{Counters, Durations, Metrics};
 use crate::model::finding::Finding;
 use crate::model::text::{clipped, printable};
+use crate::rules::table::{self, Route};
+use crate::rules::{self, Phase};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
@@ -104,7 +105,7 @@ impl Reviewer {
     }
 
     /// Counts every review, and logs those with findings. The object and the patch are never logged.
-    fn record(&self, phase: Phase, request: &admission::Request, decision: &Decision) {
+    fn record(&self, phase: Phase, request: &rules::Request, decision: &Decision) {
         let resource = self
             .routes
             .iter()

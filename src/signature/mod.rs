@@ -24,7 +24,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub use self::config_map::{Loaded, Untrusted, fold, verify};
+pub use self::config_map::{Loaded, Untrusted, fold, load};
 use self::digest::Digest;
 use self::keyring::Keyring;
 use self::search::Search;

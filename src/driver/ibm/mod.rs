@@ -28,7 +28,7 @@ use crate::model::Key;
 use crate::model::change::Change;
 use crate::model::finding::Finding;
 use crate::model::meta::{Meta, MetaOnly};
-use crate::model::snapshot::Snapshot;
+use crate::snapshot::Snapshot;
 
 pub const DRIVER: &str = "block.csi.ibm.com";
 /// A Node label that starts with this turns the provisioner's topology support on.

@@ -19,7 +19,8 @@ pub use self::overrides::{CLUSTER_CSI_DRIVERS, Settings};
 pub use self::render::{Renderer, sources};
 use self::status::Status;
 use super::{image, json};
-use crate::hooks::{LogLevel, is_variable_name};
+use crate::config::cluster::LogLevel;
+use crate::config::variables::is_variable_name;
 use crate::model::finding::Finding;
 use crate::model::text::is_object_name;
 

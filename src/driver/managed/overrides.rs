@@ -5,8 +5,9 @@ use serde::de::IntoDeserializer;
 use serde_json::Value;
 
 use super::{Spec, State};
+use crate::config::cluster::{LogLevel, Proxy};
 use crate::driver::json::{at, items, text};
-use crate::hooks::{Facts, LogLevel, Proxy, TlsSettings};
+use crate::hooks::{Facts, TlsSettings};
 use crate::model::finding::Finding;
 use crate::model::resource::Resource;
 

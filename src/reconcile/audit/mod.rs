@@ -14,13 +14,14 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{FIELD_MANAGER, Term, Zeroed, is_stale};
-use crate::admission::table::RULES;
+use super::{Term, Zeroed, is_stale};
 use crate::audit::Audit;
-use crate::cluster::{Selection, api};
+use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::metrics::Gauges;
+use crate::model::Selection;
 use crate::model::finding::Severity;
 use crate::model::resource::Resource;
+use crate::rules::table::RULES;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 

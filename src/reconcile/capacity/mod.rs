@@ -16,16 +16,17 @@ use tokio::time::{Instant, sleep};
 
 use self::gauges::Gauges;
 use super::Term;
-use crate::admission::table::CLAIMS_FIT_TOGETHER;
 use crate::capacity::book::Book;
 use crate::capacity::demand::Fresh;
 use crate::capacity::fit::WhatIf;
-use crate::cluster::{Notice, api};
+use crate::cluster::api;
 use crate::config::Mode;
+use crate::model::event::Notice;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::PODS;
-use crate::model::snapshot::Snapshot;
 use crate::model::{Key, json};
+use crate::rules::table::CLAIMS_FIT_TOGETHER;
+use crate::snapshot::Snapshot;
 
 const PERIOD: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(1);

@@ -13,11 +13,10 @@ use kube::{Client, Error, Resource};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::cluster::api;
+use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::driver::json::text;
 use crate::driver::object::ObjectId;
 use crate::driver::plan::fields;
-use crate::reconcile::FIELD_MANAGER;
 
 pub struct Gateway {
     client: Client,

@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 use super::install::{Profile, refused};
 use super::pass::{Pass, unless_changed};
 use super::wakeups::{Among, Interest};
-use crate::cluster::Selection;
-use crate::driver::Unfit;
 use crate::driver::health::is_stuck;
 use crate::driver::ibm::rollout::Account;
 use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
@@ -17,7 +15,8 @@ use crate::driver::managed::State;
 use crate::driver::object::{self, Manifest, ObjectId, Part};
 use crate::driver::outcome::listed;
 use crate::driver::owner::Owner;
-use crate::driver::plan;
+use crate::driver::{Unfit, plan};
+use crate::model::Selection;
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     pass.ledger.objects = Install::inventory(&pass.owner).into_iter().collect();

@@ -38,10 +38,10 @@ pub use self::inputs::Inputs;
 use self::pass::{Fingerprints, Pass};
 use self::wakeups::Wakeups;
 use super::{Term, drive};
+use crate::cluster::api;
 use crate::cluster::watches::events;
-use crate::cluster::{Selection, api};
 use crate::driver::owner::{DriverKind, Owner};
-use crate::model::Key;
+use crate::model::{Key, Selection};
 
 const RESYNC: Duration = Duration::from_secs(30);
 /// The pause before a pass that was overtaken by someone else's write is tried again.
@@ -87,7 +87,7 @@ async fn run(term: Arc<Term>, kind: DriverKind) {
     });
     let everyone = wakeups::changed_facts(term.clone()).flat_map({
         let known = known.clone();
-        move |()| stream::iter(known.state()).map(|driver| api::key_of(&driver.metadata))
+        move |()| stream::iter(known.state()).map(|driver| Key::of(&driver.metadata))
     });
     let reference = {
         let resource = resource.clone();
@@ -102,7 +102,7 @@ async fn run(term: Arc<Term>, kind: DriverKind) {
 
     let name = if kind == DriverKind::Managed { "drivers" } else { "ibm-block-csi" };
     let pass = move |driver: Arc<DynamicObject>| {
-        engine.clone().reconcile(api::key_of(&driver.metadata)).boxed()
+        engine.clone().reconcile(Key::of(&driver.metadata)).boxed()
     };
     drive(name, controller, term, Box::new(pass)).await;
 }
@@ -127,7 +127,7 @@ impl Engine {
 
     /// Drops what is held for driver resources that are gone.
     fn keep_only(&self, drivers: &[Arc<DynamicObject>]) {
-        let exists = |key: &Key| drivers.iter().any(|driver| api::key_of(&driver.metadata) == *key);
+        let exists = |key: &Key| drivers.iter().any(|driver| Key::of(&driver.metadata) == *key);
         self.wakeups.retain(exists);
         self.settled.lock().retain(|key, _| exists(key));
     }

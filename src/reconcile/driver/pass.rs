@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::Engine;
 use super::gateway::{Target, is_conflict};
 use super::wakeups::{Among, Interest};
-use crate::admission::table::DRIVER_SPEC;
-use crate::cluster::{Notice, api};
+use crate::cluster::api;
 use crate::config::Mode;
 use crate::driver::health::Health;
 use crate::driver::json::{self, at, items, text};
@@ -18,6 +17,8 @@ use crate::driver::object::{ObjectId, is_terminating};
 use crate::driver::outcome::{Outcome, listed};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::plan::Ledger;
+use crate::model::event::Notice;
+use crate::rules::table::DRIVER_SPEC;
 
 const READS_AT_ONCE: usize = 8;
 

@@ -18,12 +18,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::cluster::api;
 use crate::cluster::watches::events;
-use crate::cluster::{Selection, api};
 use crate::driver::owner::{self, Owner};
 use crate::hooks::Facts;
-use crate::model::Key;
 use crate::model::resource::Resource;
+use crate::model::{Key, Selection};
 use crate::reconcile::Term;
 
 /// The snapshot changes far more often than the facts in it.

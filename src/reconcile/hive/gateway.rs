@@ -15,10 +15,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::cluster::api;
-use crate::hive::{Action, Address, Change, Kind};
-use crate::model::hive::keys;
-use crate::reconcile::FIELD_MANAGER;
+use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::hive::api::keys;
+use crate::hive::machine::{Action, Address, Change, Kind};
 
 pub struct Gateway {
     client: Client,

@@ -1,4 +1,4 @@
-//! The `hive` controller: carries out the steps of the [state machine](crate::hive).
+//! The `hive` controller: carries out the steps of the [state machine](crate::hive::machine).
 //!
 //! Every read goes to the API server. A cache could show an attempt as missing just after it was
 //! made, and it would have to hold Secrets.
@@ -22,13 +22,14 @@ use tokio::time::Instant;
 use self::gateway::Gateway;
 use self::wakeups::{Metadata, Wakeups};
 use super::{Term, drive, is_stale};
-use crate::admission::table::{INSTALL_CONFIG, RELEASE_SIGNATURE, Rule};
-use crate::cluster::{Notice, api};
+use crate::cluster::api;
 use crate::config::Mode;
-use crate::hive::{self, Action, Change, Facts, Kind, Note, Query, Settings, Step};
+use crate::hive::machine::{self, Action, Change, Facts, Kind, Note, Query, Settings, Step};
+use crate::hooks;
 use crate::model::Key;
+use crate::model::event::Notice;
 use crate::model::resource::CLUSTER_DEPLOYMENTS;
-use crate::{hooks, signature};
+use crate::rules::table::{INSTALL_CONFIG, RELEASE_SIGNATURE, Rule};
 
 /// The longest rest. It also bounds the harm of a wall clock that jumps.
 const RESYNC: Duration = Duration::from_hours(1);
@@ -78,14 +79,14 @@ impl State {
             Event::InitApply(object) => Event::InitApply(identity(object)),
             Event::Apply(object) => Event::Apply(identity(object)),
             Event::Delete(object) => {
-                self.wakeups.forget(&api::key_of(&object.metadata));
+                self.wakeups.forget(&Key::of(&object.metadata));
                 Event::Delete(identity(object))
             }
         }
     }
 
     async fn reconcile(self: Arc<Self>, deployment: Arc<DynamicObject>) -> anyhow::Result<Next> {
-        let key = api::key_of(&deployment.metadata);
+        let key = Key::of(&deployment.metadata);
         self.wakeups.forget(&key);
         let pass = Pass {
             state: &self,
@@ -124,7 +125,7 @@ impl Pass<'_> {
         let mut writes = 0;
         loop {
             let now = Timestamp::now();
-            match hive::next(&address, &self.facts, settings, now)? {
+            match machine::next(&address, &self.facts, settings, now)? {
                 Step::Read(query) => self.read(query).await?,
                 Step::Write(action) if writes == MAX_WRITES => {
                     bail!(
@@ -180,8 +181,7 @@ impl Pass<'_> {
         match &term.config.release_verification {
             Some(settings) if self.enforces(&RELEASE_SIGNATURE) => {
                 let deadline = Instant::now() + VERIFY_TIMEOUT;
-                let signers =
-                    signature::verify(&term.cluster, &settings.config_map, image, deadline);
+                let signers = term.cluster.verify_release(&settings.config_map, image, deadline);
                 signers.await.map(drop).map_err(|untrusted| untrusted.to_string())
             }
             _ => Ok(()),

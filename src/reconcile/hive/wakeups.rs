@@ -15,10 +15,9 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::watches::events;
-use crate::cluster::{Selection, api};
-use crate::hive::{Kind, Query};
-use crate::model::Key;
-use crate::model::hive::keys;
+use crate::hive::api::keys;
+use crate::hive::machine::{Kind, Query};
+use crate::model::{Key, Selection};
 
 pub type Metadata = PartialObjectMeta<DynamicObject>;
 
@@ -115,7 +114,7 @@ impl Readers {
 
     /// Those whose answers a change of this object may alter.
     fn of(&self, kind: &Kind, object: &ObjectMeta) -> HashSet<&Key> {
-        let Key { namespace, name } = api::key_of(object);
+        let Key { namespace, name } = Key::of(object);
         let at = |name| kind.clone().at(&namespace, name);
         let label = object.labels.as_ref().and_then(|labels| labels.get(keys::DEPLOYMENT_LABEL));
         let queries = [Some(Query::Object(at(&name))), label.map(|cd| Query::Labelled(at(cd)))];

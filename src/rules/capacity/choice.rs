@@ -4,13 +4,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Subject;
-use crate::admission::{Context, Halt};
 use crate::capacity::consumers::{Claim, OwnerReference, Pod};
 use crate::capacity::demand::Fresh;
-use crate::cluster::Selection;
 use crate::model::meta::{MetaOnly, null_as_default};
 use crate::model::resource::PODS;
-use crate::model::{Key, json};
+use crate::model::{Key, Selection, json};
+use crate::rules::{Context, Halt};
 
 /// A node for one claim, which decides the node for all of its pod's claims.
 pub struct Choice {

@@ -4,13 +4,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{classless, what_if};
-use crate::admission::{Context, Outcome, Verdict};
 use crate::capacity::consumers::Claim;
 use crate::capacity::demand::{Demand, Group};
 use crate::model::finding::Finding;
 use crate::model::json;
 use crate::model::meta::{MetaOnly, null_as_default};
-use crate::rules::storage_class::default_for_namespace;
+use crate::rules::{Context, Outcome, Verdict};
 
 const SIZE: &str = "spec.resources.requests.storage";
 
@@ -70,7 +69,7 @@ pub fn templates_fit(cx: &Context) -> Outcome {
 fn demand<'a>(cx: &Context<'a>, name: &'a str, claim: &'a Claim) -> Demand<'a> {
     let (ledger, namespace) = (&cx.snapshot.ledger, &cx.request.namespace);
     let default_class =
-        claim.class.is_none().then(|| default_for_namespace(cx.snapshot, namespace)).flatten();
+        claim.class.is_none().then(|| cx.snapshot.default_for_namespace(namespace)).flatten();
     ledger.demand_of_claim(namespace, name, claim, default_class).less_spare_volumes(ledger)
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Subject, what_if};
-use crate::admission::{Context, Halt};
 use crate::capacity::demand::Fresh;
 use crate::config::Mode;
+use crate::rules::{Context, Halt};
 
 /// The scheduler writes each distinct reason into the pod's status, so only so many name their pool.
 const DETAILED_REASONS: usize = 4;

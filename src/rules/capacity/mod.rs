@@ -15,15 +15,14 @@ pub use self::filter::nodes_without_room;
 pub use self::overcommit::pool_overcommit;
 pub use self::steering::steer;
 pub use self::together::{fit_chosen_node, fit_some_node, waiting_pod_fits};
-use crate::admission::{Context, Halt};
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::{Demand, Fresh};
 use crate::capacity::explain;
 use crate::capacity::fit::WhatIf;
-use crate::cluster::Lookup;
 use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::resource::CLAIMS;
+use crate::rules::{Context, Halt, Lookup};
 
 /// CEL for the pods that these rules have something to say about.
 pub const HAS_CLAIMS: &str =

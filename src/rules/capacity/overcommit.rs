@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use super::choice::{Choice, is_by_scheduler};
 use super::what_if;
-use crate::admission::{Context, Halt, Operation, Outcome, Verdict};
 use crate::capacity::consumers::SELECTED_NODE;
 use crate::capacity::placement::Placement;
-use crate::cluster::{Lookup, Notice};
 use crate::model::Key;
+use crate::model::event::Notice;
 use crate::model::finding::{Finding, annotation_field};
 use crate::model::meta::MetaOnly;
 use crate::model::resource::{CLAIMS, PODS};
+use crate::rules::{Context, Halt, Lookup, Operation, Outcome, Verdict};
 
 /// A denial makes the scheduler try again, so it is given only when another try can end better.
 ///

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Subject, what_if};
-use crate::admission::{Context, Outcome, Verdict};
 use crate::capacity::demand::Demand;
 use crate::capacity::fit::WhatIf;
 use crate::model::patch::{Patch, pointer};
+use crate::rules::{Context, Outcome, Verdict};
 
 const MAX_POOLS: usize = 64;
 const WEIGHT: u8 = 100;

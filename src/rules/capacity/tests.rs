@@ -6,16 +6,15 @@ use serde_json::{Value, json};
 
 use super::pool_overcommit;
 use crate::admission::testing::{Admitted, Bench};
-use crate::admission::{Context, Halt, Request};
 use crate::capacity::manifests::{
     SELECTED_NODE, annotated, claim, class, driver, named_volume, node, pod, pool, with,
 };
-use crate::cluster::reservations::Stored;
-use crate::cluster::{Answer, Answers, Lookup};
 use crate::config::Config;
 use crate::model::Key;
 use crate::model::json::raw;
+use crate::model::reservation::Stored;
 use crate::model::resource::{CLAIMS, PODS};
+use crate::rules::{Answer, Answers, Context, Halt, Lookup, Request};
 
 /// Node `a` has 100Gi and node `b` this much.
 fn bench(free_on_b: i64, more: &[Value]) -> Bench {

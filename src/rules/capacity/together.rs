@@ -2,11 +2,11 @@
 
 use super::choice::Choice;
 use super::{Subject, classless, what_if};
-use crate::admission::{Context, Outcome, Verdict};
 use crate::capacity::consumers::{Pod, SELECTED_NODE};
 use crate::capacity::demand::Demand;
 use crate::capacity::fit::WhatIf;
 use crate::model::finding::{Finding, annotation_field};
+use crate::rules::{Context, Outcome, Verdict};
 
 const VOLUMES: &str = "spec.volumes";
 

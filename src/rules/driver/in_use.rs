@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-use crate::admission::{Context, Fetched, Halt, Outcome, Verdict};
-use crate::cluster::Lookup;
 use crate::driver::object::ObjectId;
 use crate::driver::outcome::{NAMED, listed};
 use crate::driver::owner::{DriverKind, FORCE_REMOVAL, Owner, is_forced};
@@ -11,6 +9,7 @@ use crate::driver::usage;
 use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
+use crate::rules::{Context, Fetched, Halt, Lookup, Outcome, Verdict};
 
 pub fn in_use(cx: &Context) -> Outcome {
     // A deletion of a whole collection names no object, but each review has its `oldObject`.

@@ -2,14 +2,13 @@
 
 use serde_json::Value;
 
-use crate::admission::{Context, Halt, Outcome, Verdict};
-use crate::cluster::{Lookup, Selection};
 use crate::driver::json::at;
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, ibm};
-use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
+use crate::model::{Key, Selection};
+use crate::rules::{Context, Halt, Lookup, Outcome, Verdict};
 
 pub fn spec(cx: &Context) -> Outcome {
     let sent: Value = cx.object()?;

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::report::Quoted;
+use crate::hive::report::Quoted;
 use crate::model::text;
 
 const MUTABLE_WITHIN: [&str; 3] = [

@@ -2,17 +2,15 @@
 
 mod changes;
 pub mod cluster_deployment;
-mod dns;
 pub mod install_config;
 pub mod release_signature;
-mod report;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::admission::{Context, Halt, Operation};
-use crate::model::hive::{self, ClusterDeployment};
+use crate::hive::api::{self, ClusterDeployment};
 use crate::model::json::{self, DecodeError};
+use crate::rules::{Context, Halt, Operation};
 
 /// A ClusterDeployment under review.
 struct Deployment {
@@ -57,7 +55,7 @@ impl Deployment {
 
 /// Reads one of Hive's objects, with an error that quotes no value.
 fn view<T: DeserializeOwned>(object: &Value) -> Result<T, DecodeError> {
-    hive::read(object).map_err(|error| DecodeError {
+    api::read(object).map_err(|error| DecodeError {
         field: error.path().to_string(),
         cause: json::cause(error.inner()),
         malformed: false,

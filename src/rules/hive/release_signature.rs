@@ -1,12 +1,11 @@
 //! The `release-signature` rule: clusters are installed only from signed releases.
 
 use super::{Deployment, view};
-use crate::admission::{Context, Halt, Outcome, Verdict};
-use crate::cluster::{Answer, Lookup};
+use crate::hive::api::ClusterImageSet;
 use crate::model::Key;
 use crate::model::finding::Finding;
-use crate::model::hive::ClusterImageSet;
 use crate::model::resource::CLUSTER_IMAGE_SETS;
+use crate::rules::{Answer, Context, Halt, Lookup, Outcome, Verdict};
 
 /// Where a ClusterDeployment's release image comes from.
 #[derive(PartialEq)]

@@ -3,29 +3,20 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::admission::{Context, Halt, Operation, Outcome, Verdict};
-use crate::cluster::Selection;
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
 use crate::model::patch::{Patch, pointer};
 use crate::model::resource::{NAMESPACES, STORAGE_CLASSES};
-use crate::model::snapshot::Snapshot;
 use crate::model::storage_class::{
     CLAIM_CLASS_BETA, Claim, NAMESPACE_DEFAULT, in_effect, is_default,
 };
 use crate::model::text::{count, some_of};
-use crate::model::{Key, nearest};
+use crate::model::{Key, Selection, nearest};
+use crate::rules::{Context, Halt, Operation, Outcome, Verdict};
 
 const CLASS_FIELD: &str = "spec.storageClassName";
 /// On a claim whose `volumeName` was set by Kubernetes, not by its author.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
-
-/// The class that a new claim in this namespace gets if it names none.
-pub fn default_for_namespace<'a>(snapshot: &'a Snapshot, namespace: &str) -> Option<&'a str> {
-    let own = snapshot.namespace_defaults.get(&Key::cluster(namespace)).and_then(Option::as_deref);
-    let own = own.filter(|name| snapshot.classes.contains_key(&Key::cluster(*name)));
-    own.or_else(|| in_effect(snapshot.classes.values()).map(|class| class.name.as_str()))
-}
 
 pub fn namespace_default(cx: &Context) -> Outcome {
     give_namespace_default(cx, Claim::names_its_volume)
@@ -39,7 +30,7 @@ pub fn missed_namespace_default(cx: &Context) -> Outcome {
     if verdict.patch.is_empty() {
         return Ok(verdict);
     }
-    let wanted = default_for_namespace(cx.snapshot, &cx.request.namespace).unwrap_or_default();
+    let wanted = cx.snapshot.default_for_namespace(&cx.request.namespace).unwrap_or_default();
     let message =
         format!("was not given the namespace's default, {wanted:?}; only a new claim can get it");
     Ok(Finding::warn(CLASS_FIELD, message).into())

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::succession::{self, Rival};
-use crate::admission::{Context, Halt, Outcome, Verdict};
 use crate::config::Config;
 use crate::model::Key;
 use crate::model::finding::Finding;
@@ -14,6 +13,7 @@ use crate::model::storage_class::{
     set_default,
 };
 use crate::model::text::some_of;
+use crate::rules::{Context, Halt, Outcome, Verdict};
 
 /// Why a class ends up default or not.
 enum Ruling {

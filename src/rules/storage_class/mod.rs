@@ -6,8 +6,6 @@ mod succession;
 #[cfg(test)]
 mod tests;
 
-pub use self::claims::{
-    claim_class, class_in_use, default_for_namespace, missed_namespace_default, namespace_default,
-};
+pub use self::claims::{claim_class, class_in_use, missed_namespace_default, namespace_default};
 pub use self::default_class::{default_class, pin, stored_default};
 pub use self::succession::release_default;

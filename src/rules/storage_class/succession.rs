@@ -8,12 +8,11 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::admission::{Context, Halt, Outcome, Verdict};
-use crate::cluster::Selection;
-use crate::model::Key;
 use crate::model::meta::{Meta, MetaOnly};
 use crate::model::resource::STORAGE_CLASSES;
 use crate::model::storage_class::{Class, is_default};
+use crate::model::{Key, Selection};
+use crate::rules::{Context, Halt, Outcome, Verdict};
 
 const RESERVATION: &str = "plimsoll-default-class";
 /// Longer than an admitted request takes to be stored, or to fail.

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::admission::{Context, Halt, Outcome, Verdict};
 use crate::hooks::{self, is_expected, placeholders};
 use crate::model::finding::{Finding, Severity};
 use crate::model::resource::DEPLOYMENTS;
 use crate::model::tree::{Cursor, Tree};
+use crate::rules::{Context, Halt, Outcome, Verdict};
 
 pub fn unresolved_placeholder(cx: &Context) -> Outcome {
     let workload = cx.workload()?;

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use crate::admission::{Context, Halt, Outcome, Verdict};
-use crate::cluster::Lookup;
 use crate::hooks::{self, Asks, Digest, Facts, Inputs, Source, TooLarge, Variables};
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::DEPLOYMENTS;
 use crate::model::text::some_of;
+use crate::rules::{Context, Halt, Lookup, Outcome, Verdict};
 
 pub fn hooks(cx: &Context) -> Outcome {
     let tree = cx.workload()?;

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::annotation_field;
-use crate::model::hive::cluster_deployment::Spec;
-use crate::model::hive::{ClusterDeployment, duration, keys};
-use crate::rules::hive::dns::without_root;
-use crate::rules::hive::report::{Quoted, Report};
+use crate::hive::api::cluster_deployment::Spec;
+use crate::hive::api::{ClusterDeployment, duration, keys};
+use crate::hive::dns::without_root;
+use crate::hive::report::{Quoted, Report};
 
 pub fn check(deployment: &ClusterDeployment) -> Report {
     let mut report = Report::default();

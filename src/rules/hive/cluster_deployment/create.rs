@@ -2,12 +2,12 @@
 
 use super::platform;
 use crate::config::hive::Hive;
-use crate::model::hive::cluster_deployment::{ClusterInstallRef, Spec};
-use crate::model::hive::platform::Provider;
-use crate::model::hive::{ClusterDeployment, keys, truthy};
+use crate::hive::api::cluster_deployment::{ClusterInstallRef, Spec};
+use crate::hive::api::platform::Provider;
+use crate::hive::api::{ClusterDeployment, keys, truthy};
+use crate::hive::dns;
+use crate::hive::report::{Quoted, Report};
 use crate::model::text;
-use crate::rules::hive::dns;
-use crate::rules::hive::report::{Quoted, Report};
 
 /// Hive puts the name in a label's value.
 const MAX_NAME: usize = 63;
@@ -127,7 +127,7 @@ fn cluster_install(reference: &ClusterInstallRef, settings: &Hive, report: &mut 
             "spec.clusterInstallRef",
             "no ClusterInstall kind is configured; use provisioning",
         ),
-        Some(kinds) if !kinds.iter().any(|kind| kind.matches(reference)) => {
+        Some(kinds) if !kinds.iter().any(|kind| reference.is_of(kind)) => {
             let kinds: Vec<_> = kinds
                 .iter()
                 .map(|kind| format!("{} ({}/{})", kind.kind, kind.group, kind.version))

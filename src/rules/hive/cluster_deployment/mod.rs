@@ -8,11 +8,11 @@ mod tests;
 mod update;
 
 use super::Deployment;
-use crate::admission::{Context, Outcome};
 use crate::config::hive::Hive;
+use crate::hive::api::{ClusterDeployment, keys};
 use crate::model::finding::Finding;
-use crate::model::hive::{ClusterDeployment, keys};
 use crate::model::patch::Patch;
+use crate::rules::{Context, Outcome};
 
 /// Judges a creation, an update or a deletion.
 pub fn check(context: &Context) -> Outcome {

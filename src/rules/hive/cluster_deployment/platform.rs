@@ -1,9 +1,9 @@
 //! What each block of `spec.platform` needs.
 
-use crate::model::hive::NameRef;
-use crate::model::hive::cluster_deployment::Spec;
-use crate::model::hive::platform::{Provider, VSphere};
-use crate::rules::hive::report::Report;
+use crate::hive::api::NameRef;
+use crate::hive::api::cluster_deployment::Spec;
+use crate::hive::api::platform::{Provider, VSphere};
+use crate::hive::report::Report;
 
 pub fn check(spec: &Spec, report: &mut Report) {
     let keys: Vec<_> = spec.platform.providers().map(Provider::key).collect();

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::hive::report::assert_findings;
 use crate::input::yaml;
-use crate::rules::hive::report::assert_findings;
 
 const VALID: &str = "
 metadata: {name: demo}

@@ -1,9 +1,9 @@
 //! Which changes to a ClusterDeployment are allowed.
 
 use super::platform;
-use crate::model::hive::cluster_deployment::{ClusterMetadata, ClusterPoolRef, Spec};
-use crate::model::hive::name_of;
-use crate::rules::hive::report::Report;
+use crate::hive::api::cluster_deployment::{ClusterMetadata, ClusterPoolRef, Spec};
+use crate::hive::api::name_of;
+use crate::hive::report::Report;
 use crate::rules::hive::{Deployment, changes};
 
 /// Listed, rather than their opposites, so that a field from a newer Hive is left to that Hive.

@@ -1,0 +1,115 @@
+//! The choice of platform, and the settings that depend on it.
+
+use crate::hive::install_config::document::InstallConfig;
+use crate::hive::install_config::platform::{Cloud, Kind};
+use crate::hive::report::Report;
+
+pub fn check(config: &InstallConfig, report: &mut Report) {
+    publish(config, report);
+    match config.platform.kinds().as_slice() {
+        [] => {
+            let keys = Kind::ALL.map(Kind::key).join(", ");
+            report.deny("platform", format!("needs one of {keys}; write an empty block as {{}}"));
+        }
+        &[kind] => {
+            publish_on(kind, config, report);
+            credentials_mode(kind, config, report);
+            if let Some(cloud) = config.platform.cloud(kind) {
+                basics(kind, cloud, config, report);
+            }
+        }
+        several => {
+            let keys: Vec<_> = several.iter().map(|kind| kind.key()).collect();
+            report.deny("platform", format!("has {}; keep one", keys.join(" and ")));
+        }
+    }
+}
+
+fn publish(config: &InstallConfig, report: &mut Report) {
+    const STRATEGY: &str = "operatorPublishingStrategy";
+    report.one_of("publish", &config.publish, &["External", "Internal", "Mixed"]);
+    match (config.publish == "Mixed", &config.operator_publishing_strategy) {
+        (true, None) => report.deny("publish", format!("Mixed needs {STRATEGY}; add it")),
+        (false, Some(_)) => report.deny(STRATEGY, "goes only with publish: Mixed"),
+        (true, Some(strategy)) => {
+            for (key, value) in [("apiserver", &strategy.apiserver), ("ingress", &strategy.ingress)]
+            {
+                report.one_of(format!("{STRATEGY}.{key}"), value, &["External", "Internal"]);
+            }
+            if strategy.apiserver == "Internal" && strategy.ingress == "Internal" {
+                report.deny(
+                    "publish",
+                    "the API server and ingress are both Internal; use publish: Internal",
+                );
+            }
+        }
+        (false, None) => {}
+    }
+}
+
+fn publish_on(kind: Kind, config: &InstallConfig, report: &mut Report) {
+    let supported = match config.publish.as_str() {
+        "Internal" => kind.is_public_cloud(),
+        "Mixed" => kind == Kind::Azure,
+        _ => true,
+    };
+    if !supported {
+        report.deny(
+            "publish",
+            format!("{} is not supported on platform {kind}; use External", config.publish),
+        );
+    }
+}
+
+fn credentials_mode(kind: Kind, config: &InstallConfig, report: &mut Report) {
+    let on_azure_stack =
+        config.platform.azure.as_ref().is_some_and(|azure| azure.environment == "AzureStackCloud");
+    let modes: &[&str] = match kind {
+        Kind::Aws | Kind::Gcp => &["Mint", "Passthrough", "Manual"],
+        Kind::Azure if !on_azure_stack => &["Passthrough", "Manual"],
+        Kind::OpenStack | Kind::PowerVc => &["Passthrough"],
+        Kind::Azure | Kind::IbmCloud | Kind::PowerVs | Kind::Nutanix => &["Manual"],
+        Kind::VSphere | Kind::BareMetal | Kind::Ovirt | Kind::External | Kind::None => {
+            if !config.credentials_mode.is_empty() {
+                report.deny(
+                    "credentialsMode",
+                    format!("cannot be set on platform {kind}; remove it"),
+                );
+            }
+            return;
+        }
+    };
+    report.one_of("credentialsMode", &config.credentials_mode, modes);
+}
+
+fn basics(kind: Kind, cloud: &Cloud, config: &InstallConfig, report: &mut Report) {
+    let mut require = |key: &str, value: &str, what: &str| {
+        report.require(format!("platform.{kind}.{key}"), value, what);
+    };
+    // PowerVS works its region out from the zone.
+    if kind != Kind::PowerVs {
+        require("region", &cloud.region, "the region to install in");
+    }
+    if kind == Kind::Azure && config.publish != "Internal" {
+        let group = &cloud.base_domain_resource_group_name;
+        require(
+            "baseDomainResourceGroupName",
+            group,
+            "the resource group of the base domain's DNS zone",
+        );
+    }
+    let existing = [
+        ("network", &cloud.network),
+        ("computeSubnet", &cloud.compute_subnet),
+        ("controlPlaneSubnet", &cloud.control_plane_subnet),
+    ];
+    if kind == Kind::Gcp && existing.iter().any(|(_, value)| !value.is_empty()) {
+        for (key, value) in existing {
+            require(
+                key,
+                value,
+                "network, computeSubnet and controlPlaneSubnet together, or none of them",
+            );
+        }
+    }
+}

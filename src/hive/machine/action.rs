@@ -1,0 +1,112 @@
+//! The writes that the machine asks for.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::Address;
+use crate::hive::api::without_nulls;
+
+/// One request to the API server.
+pub struct Action {
+    pub target: Address,
+    pub change: Change,
+    /// What to tell the ClusterDeployment's owner once it has succeeded.
+    pub notes: Vec<Note>,
+}
+
+/// Every change but `Create` names the version that was read, and fails on any other.
+pub enum Change {
+    Create(Value),
+    /// A JSON merge patch.
+    Patch(Value),
+    /// A JSON merge patch of the status subresource.
+    PatchStatus(Value),
+    Delete {
+        version: Option<String>,
+        /// Whether the object stays until its dependents are gone.
+        foreground: bool,
+    },
+}
+
+/// The content of an Event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Action {
+    fn new(target: Address, change: Change) -> Box<Self> {
+        let notes = Vec::new();
+        Box::new(Self { target, change, notes })
+    }
+
+    /// Creates `body`, with its type and address filled in and its null fields left out.
+    pub(super) fn create(target: Address, body: &Value) -> Box<Self> {
+        let gvk = target.kind.gvk();
+        let mut object = json!({
+            "apiVersion": gvk.api_version(),
+            "kind": gvk.kind,
+            "metadata": {"name": target.name, "namespace": target.namespace},
+        });
+        json_patch::merge(&mut object, &without_nulls(body));
+        Self::new(target, Change::Create(object))
+    }
+
+    pub(super) fn patch(target: Address, read: &ObjectMeta, patch: Value) -> Box<Self> {
+        Self::new(target, Change::Patch(at_version(patch, read)))
+    }
+
+    pub(super) fn patch_status(target: Address, read: &ObjectMeta, status: &Value) -> Box<Self> {
+        let patch = at_version(json!({"status": status}), read);
+        Self::new(target, Change::PatchStatus(patch))
+    }
+
+    pub(super) fn delete(target: Address, read: &ObjectMeta, foreground: bool) -> Box<Self> {
+        let version = read.resource_version.clone();
+        Self::new(target, Change::Delete { version, foreground })
+    }
+
+    pub(super) fn noting(mut self: Box<Self>, note: Note) -> Box<Self> {
+        self.notes.push(note);
+        self
+    }
+}
+
+fn at_version(mut patch: Value, read: &ObjectMeta) -> Value {
+    let version = json!({"metadata": {"resourceVersion": read.resource_version}});
+    json_patch::merge(&mut patch, &version);
+    patch
+}
+
+impl Note {
+    pub(super) fn normal(reason: &'static str, message: String) -> Self {
+        Self { warning: false, reason, message }
+    }
+
+    pub fn warning(reason: &'static str, message: String) -> Self {
+        Self { warning: true, ..Self::normal(reason, message) }
+    }
+}
+
+/// Only the verb and the target: a body may hold credentials.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.change {
+            Change::Create(_) => "create",
+            Change::Patch(_) => "update",
+            Change::PatchStatus(_) => "update the status of",
+            Change::Delete { .. } => "delete",
+        };
+        write!(f, "{verb} {}", self.target)
+    }
+}
+
+impl fmt::Debug for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

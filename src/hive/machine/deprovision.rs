@@ -1,0 +1,179 @@
+//! The ClusterDeprovision that destroys a deleted cluster's cloud resources.
+
+use serde_json::{Value, json};
+
+use super::conditions::{DELETION_BLOCKED, DEPROVISION_LAUNCH_ERROR, PROVISIONED};
+use super::ownership::{self, Tie};
+use super::pass::{Flow, Halt, Pass};
+use super::{Action, Kind, Note, deletion, housekeeping, metadata};
+use crate::hive::api::ConditionStatus::{False, True};
+use crate::hive::api::cluster_deployment::ClusterMetadata;
+use crate::hive::api::platform::Provider;
+use crate::hive::api::related::Deprovision;
+use crate::hive::api::{ClusterDeployment, keys};
+
+/// Goes on once the cloud resources are gone or are to stay. Returns a warning if they had to be
+/// abandoned.
+pub(super) fn run(pass: &mut Pass) -> Flow<Option<Note>> {
+    let spec = &pass.cd.spec;
+    let Some(metadata) = &spec.cluster_metadata else {
+        return Ok(None);
+    };
+    if spec.preserve_on_delete
+        || spec.platform.baremetal.is_some()
+        || spec.cluster_install_ref.is_some()
+    {
+        return Ok(None);
+    }
+    if let Some(request) = pass.get(&pass.namesake(Kind::Deprovision))? {
+        return follow(pass, &request, metadata).map(|()| None);
+    }
+    if deletion::namespace_is_terminating(pass)? {
+        let done = pass.conditions.stored(PROVISIONED);
+        let done = done.is_some_and(|condition| condition.reason == "Deprovisioned");
+        let message = format!(
+            "The namespace is being deleted, so nothing can run in it: \
+             remove the cloud resources of {:?} by hand",
+            metadata.infra_id,
+        );
+        return Ok((!done).then(|| Note::warning("DeprovisionAbandoned", message)));
+    }
+    if !deletion::may_create(pass)? {
+        return Err(Halt::Wait);
+    }
+    create(pass, metadata)?;
+    Err(Halt::Wait)
+}
+
+fn blocked(pass: &mut Pass, reason: &str, cause: &str) -> Halt {
+    let message = format!("{cause}, or set spec.preserveOnDelete to leave the cloud resources");
+    pass.conditions.set(DELETION_BLOCKED, True, reason, message);
+    Halt::Wait
+}
+
+fn follow(pass: &mut Pass, request: &Deprovision, metadata: &ClusterMetadata) -> Flow {
+    // A finished request for another cluster of this name says nothing about this one.
+    let tie = ownership::tie(pass.cd, &request.metadata);
+    if tie == Tie::Foreign || request.spec.infra_id != metadata.infra_id {
+        if tie != Tie::Foreign && request.status.completed {
+            pass.delete(Kind::Deprovision, &request.metadata)?;
+        }
+        let key = pass.namesake(Kind::Deprovision);
+        let cause = format!("{key} is for another cluster; remove it");
+        return Err(blocked(pass, "DeprovisionConflict", &cause));
+    }
+    ownership::adopt(pass, Kind::Deprovision, &request.metadata)?;
+    if let Some(login) = request.condition("AuthenticationFailure") {
+        pass.conditions.mirror(DEPROVISION_LAUNCH_ERROR, login);
+    }
+    let (reason, message) = if request.status.completed {
+        ("Deprovisioned", "The cloud resources are gone")
+    } else if request.holds("AuthenticationFailure").is_some() {
+        ("DeprovisionFailed", "The cloud refused the credentials")
+    } else {
+        ("Deprovisioning", "The cloud resources are being destroyed")
+    };
+    pass.conditions.set(PROVISIONED, False, reason, message);
+    if request.status.completed {
+        return Ok(());
+    }
+    if deletion::may_create(pass)? {
+        housekeeping::pod_inputs(pass)?;
+    }
+    Err(Halt::Wait)
+}
+
+fn create(pass: &mut Pass, metadata: &ClusterMetadata) -> Flow {
+    let cd = pass.cd;
+    let fake = cd.flag(keys::FAKE_CLUSTER);
+    metadata::backfill_platform(pass, metadata)?;
+    if let Some(field) = missing_field(cd, metadata).filter(|_| !fake) {
+        let cause = format!("set spec.clusterMetadata.platform.{field}");
+        return Err(blocked(pass, "ClusterMetadataIncomplete", &cause));
+    }
+    let Some(platform) = platform(cd, metadata) else {
+        let cause = "Hive cannot deprovision this platform: do that by hand";
+        return Err(blocked(pass, "DeprovisionUnsupportedPlatform", cause));
+    };
+    // Without a usable metadata.json, Hive works from the request's own fields. A fake install
+    // leaves one that is not usable.
+    let usable = metadata::document(pass, metadata)?.is_some() && !fake;
+    let mut object = ownership::child(cd, &json!({}));
+    let legacy = cd.annotation(keys::LEGACY_DEPROVISION);
+    let legacy = json!({"annotations": {keys::LEGACY_DEPROVISION: legacy}});
+    json_patch::merge(&mut object, &legacy);
+    let request = json!({
+        "metadata": object,
+        "spec": {
+            "infraID": metadata.infra_id,
+            "clusterID": metadata.cluster_id,
+            "clusterName": cd.spec.cluster_name,
+            "baseDomain": cd.spec.base_domain,
+            "metadataJSONSecretRef": metadata.metadata_json_secret_ref.as_ref().filter(|_| usable),
+            "platform": platform,
+        },
+    });
+    let key = pass.namesake(Kind::Deprovision);
+    let note = Note::normal("Deprovisioning", format!("Created {key}"));
+    Err(Action::create(key, &request).noting(note).into())
+}
+
+/// The field of `clusterMetadata.platform` without which a deprovision could miss resources.
+pub(super) fn missing_field(
+    cd: &ClusterDeployment,
+    metadata: &ClusterMetadata,
+) -> Option<&'static str> {
+    let group = metadata.resource_group_name();
+    let (field, value) = match cd.spec.platform.provider()? {
+        Provider::Aws(_) => ("aws.hostedZoneRole", metadata.hosted_zone_role()),
+        Provider::Azure(_) => ("azure.resourceGroupName", group.filter(|g| !g.is_empty())),
+        Provider::Gcp(_) => ("gcp.networkProjectID", metadata.network_project_id()),
+        _ => return None,
+    };
+    value.is_none().then_some(field)
+}
+
+fn platform(cd: &ClusterDeployment, metadata: &ClusterMetadata) -> Option<Value> {
+    let provider = cd.spec.platform.provider()?;
+    let block = match provider {
+        Provider::Aws(aws) => json!({
+            "credentialsSecretRef": aws.credentials_secret_ref,
+            "credentialsAssumeRole": aws.credentials_assume_role,
+            "region": aws.region,
+            "hostedZoneRole": metadata.hosted_zone_role(),
+        }),
+        Provider::Azure(azure) => json!({
+            "credentialsSecretRef": azure.credentials_secret_ref,
+            "cloudName": azure.cloud_name,
+            "resourceGroupName": metadata.resource_group_name(),
+            "baseDomainResourceGroupName": azure.base_domain_resource_group_name,
+        }),
+        Provider::Gcp(gcp) => json!({
+            "credentialsSecretRef": gcp.credentials_secret_ref,
+            "region": gcp.region,
+            "networkProjectID": metadata.network_project_id(),
+        }),
+        Provider::OpenStack(openstack) => json!({
+            "credentialsSecretRef": openstack.credentials_secret_ref,
+            "certificatesSecretRef": openstack.certificates_secret_ref,
+            "cloud": openstack.cloud,
+        }),
+        Provider::VSphere(vsphere) => json!({
+            "credentialsSecretRef": vsphere.credentials_secret_ref,
+            "certificatesSecretRef": vsphere.certificates_secret_ref,
+            "vCenters": vsphere.servers(),
+        }),
+        Provider::IbmCloud(ibm) => json!({
+            "credentialsSecretRef": ibm.credentials_secret_ref,
+            "region": ibm.region,
+            "baseDomain": cd.spec.base_domain,
+        }),
+        Provider::Nutanix(nutanix) => json!({
+            "credentialsSecretRef": nutanix.credentials_secret_ref,
+            "certificatesSecretRef": nutanix.certificates_secret_ref,
+            "prismCentral": nutanix.prism_central,
+        }),
+        Provider::BareMetal(_) | Provider::AgentBareMetal | Provider::None => return None,
+    };
+    Some(json!({provider.key(): block}))
+}

@@ -1,0 +1,142 @@
+//! The DNSZone of a cluster with `manageDNS`.
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::conditions::DNS_NOT_READY;
+use super::ownership::{self, Tie};
+use super::pass::{Flow, Pass};
+use super::{Action, Address, Kind, names};
+use crate::hive::api::ConditionStatus::{False, True};
+use crate::hive::api::platform::Provider;
+use crate::hive::api::related::Zone;
+use crate::hive::api::{ClusterDeployment, keys};
+
+const TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+
+/// The zone's conditions that waiting will not cure, with the reason that each one gives.
+const FATAL: [(&str, &str); 3] = [
+    ("InsufficientCredentials", "InsufficientCredentials"),
+    ("AuthenticationFailure", "AuthenticationFailure"),
+    ("APIOptInRequired", "APIOptInRequiredForDNS"),
+];
+
+fn key(pass: &Pass) -> Address {
+    pass.key(Kind::Zone, &names::zone(pass.cd))
+}
+
+/// Makes the zone, reports on it, and says whether an install may go ahead.
+pub(super) fn ensure(pass: &mut Pass) -> Flow<bool> {
+    let cd = pass.cd;
+    if !cd.spec.manage_dns {
+        return Ok(true);
+    }
+    let Some(wanted) = zone_for(cd) else {
+        let message = "manageDNS works only on aws, azure and gcp";
+        pass.conditions.set(DNS_NOT_READY, True, "DNSUnsupportedPlatform", message);
+        return Ok(false);
+    };
+    let key = key(pass);
+    let Some(zone) = pass.get::<Zone>(&key)? else {
+        return Err(Action::create(key, &wanted).into());
+    };
+    if ownership::tie(cd, &zone.metadata) == Tie::Foreign {
+        let message = format!("{key} belongs to something else; remove it");
+        pass.conditions.set(DNS_NOT_READY, True, "DNSZoneResourceConflict", message);
+        return Ok(false);
+    }
+    ownership::adopt(pass, Kind::Zone, &zone.metadata)?;
+    copy_preservation(pass, &zone)?;
+    if zone.holds("ZoneAvailable").is_some() {
+        pass.conditions.set(DNS_NOT_READY, False, "DNSReady", "The zone is available");
+        return Ok(true);
+    }
+    report_unavailable(pass, &zone);
+    Ok(false)
+}
+
+fn report_unavailable(pass: &mut Pass, zone: &Zone) {
+    let fatal = (FATAL.iter()).find_map(|(kind, reason)| Some((zone.holds(kind)?, reason)));
+    let stop = if let Some((cause, reason)) = fatal {
+        pass.conditions.set(DNS_NOT_READY, True, reason, &cause.message);
+        "DNSZoneFailedToReconcile"
+    } else if let Some(error) = zone.holds("DNSError") {
+        return pass.conditions.mirror(DNS_NOT_READY, error);
+    } else {
+        let waiting = pass.conditions.stored(DNS_NOT_READY);
+        let waiting = waiting.filter(|condition| condition.status == True);
+        if waiting.is_some_and(|condition| !condition.reason.starts_with("DNSNotReady")) {
+            // An error has just cleared. Its time must not count against the zone.
+            return pass.conditions.reset(DNS_NOT_READY);
+        }
+        let since = waiting.and_then(|condition| condition.last_transition_time);
+        let since = since.unwrap_or(pass.stamp());
+        if !pass.elapsed(since, TIMEOUT) {
+            let message = "Waiting for the zone to become available";
+            return pass.conditions.set(DNS_NOT_READY, True, "DNSNotReady", message);
+        }
+        let message = "The zone was not available within 10 minutes";
+        pass.conditions.set(DNS_NOT_READY, True, "DNSNotReadyTimedOut", message);
+        "DNSNotReadyTimedOut"
+    };
+    if !pass.cd.spec.installed && pass.status.provision_ref.is_none() {
+        let message = "The DNS zone could not be set up; DNSNotReady says why";
+        pass.conditions.stop(stop, message);
+    }
+}
+
+/// Deletes the zone, and says whether it is gone.
+pub(super) fn remove(pass: &Pass) -> Flow<bool> {
+    if !pass.cd.spec.manage_dns {
+        return Ok(true);
+    }
+    let zone = pass.get::<Zone>(&key(pass))?;
+    let Some(zone) = zone.filter(|zone| ownership::tie(pass.cd, &zone.metadata) != Tie::Foreign)
+    else {
+        return Ok(true);
+    };
+    copy_preservation(pass, &zone)?;
+    pass.delete(Kind::Zone, &zone.metadata)?;
+    Ok(false)
+}
+
+fn copy_preservation(pass: &Pass, zone: &Zone) -> Flow {
+    let preserve = pass.cd.spec.preserve_on_delete;
+    if zone.spec.preserve_on_delete == preserve {
+        return Ok(());
+    }
+    pass.patch(key(pass), json!({"spec": {"preserveOnDelete": preserve}}))
+}
+
+fn zone_for(cd: &ClusterDeployment) -> Option<Value> {
+    let provider = cd.spec.platform.provider()?;
+    let cloud = match provider {
+        Provider::Aws(aws) => {
+            let tags = aws.user_tags.iter();
+            let tags: Vec<_> = tags.map(|(k, v)| json!({"key": k, "value": v})).collect();
+            json!({
+                "credentialsSecretRef": aws.credentials_secret_ref,
+                "credentialsAssumeRole": aws.credentials_assume_role,
+                "additionalTags": tags,
+                // Route 53 has a separate endpoint in China.
+                "region": aws.region.starts_with("cn-").then_some("cn-northwest-1"),
+            })
+        }
+        Provider::Azure(azure) => json!({
+            "credentialsSecretRef": azure.credentials_secret_ref,
+            "resourceGroupName": azure.base_domain_resource_group_name,
+            "cloudName": azure.cloud_name,
+        }),
+        Provider::Gcp(gcp) => json!({"credentialsSecretRef": gcp.credentials_secret_ref}),
+        _ => return None,
+    };
+    Some(json!({
+        "metadata": ownership::child(cd, &json!({keys::ZONE_TYPE_LABEL: "child"})),
+        "spec": {
+            "zone": cd.spec.base_domain,
+            "linkToParentDomain": true,
+            "preserveOnDelete": cd.spec.preserve_on_delete,
+            provider.key(): cloud,
+        },
+    }))
+}

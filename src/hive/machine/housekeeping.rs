@@ -1,0 +1,119 @@
+//! What every ClusterDeployment needs around it, installed or not.
+
+use serde_json::{Value, json};
+
+use super::pass::{Flow, Pass};
+use super::{Kind, names, ownership, pods};
+use crate::hive::api::platform::VSphere;
+use crate::hive::api::related::Object;
+use crate::hive::api::{keys, without_nulls};
+
+pub(super) fn run(pass: &Pass) -> Flow {
+    repair_owners(pass)?;
+    if let Some(vsphere) = &pass.cd.spec.platform.vsphere
+        && let Some(infrastructure) = modern_vsphere(vsphere)
+    {
+        let platform = json!({"vsphere": {"infrastructure": infrastructure}});
+        pass.patch_deployment(json!({"spec": {"platform": platform}}))?;
+    }
+    pod_inputs(pass)
+}
+
+/// A restore from a backup loses owner references, and with them garbage collection.
+fn repair_owners(pass: &Pass) -> Flow {
+    let cd = pass.cd;
+    for provision in pass.labelled::<Object>(Kind::Provision)? {
+        ownership::adopt(pass, Kind::Provision, &provision.metadata)?;
+    }
+    for (kind, name) in [
+        (Kind::Secret, names::merged_pull_secret(cd)),
+        (Kind::Job, names::image_set_job(cd)),
+        (Kind::Claim, names::install_logs(cd)),
+        (Kind::NetworkPolicy, names::short(cd.name(), "imageset")),
+        (Kind::NetworkPolicy, names::short(cd.name(), "provision")),
+    ] {
+        if let Some(object) = pass.object(&pass.key(kind.clone(), &name))? {
+            ownership::adopt(pass, kind, &object.metadata)?;
+        }
+    }
+    Ok(())
+}
+
+/// What Hive's install and uninstall pods expect to find in the namespace.
+pub(super) fn pod_inputs(pass: &Pass) -> Flow {
+    trusted_ca_bundle(pass)?;
+    image_pull_secret(pass)
+}
+
+/// OpenShift fills this ConfigMap in. All clusters of a namespace share it, so none owns it.
+fn trusted_ca_bundle(pass: &Pass) -> Flow {
+    let key = pass.key(Kind::ConfigMap, pods::CA_BUNDLE);
+    let stored = pass.object(&key)?.unwrap_or_default();
+    let bundle = stored.data.get(pods::CA_BUNDLE_KEY);
+    let wanted = json!({
+        "metadata": {"labels": {"config.openshift.io/inject-trusted-cabundle": "true"}},
+        "data": {pods::CA_BUNDLE_KEY: bundle.map_or("", String::as_str)},
+    });
+    pass.create_once(key.clone(), &wanted)?;
+    pass.patch(key, wanted)
+}
+
+/// Copies the Secret for Hive's own image. A Secret of that name that is not a copy is left alone.
+fn image_pull_secret(pass: &Pass) -> Flow {
+    let Some(name) = &pass.settings.hive.image_pull_secret else {
+        return Ok(());
+    };
+    let source = Kind::Secret.at(pass.settings.namespace, name);
+    let Ok(value) = pass.secret_value(&source, keys::PULL_SECRET_KEY)? else {
+        return Ok(());
+    };
+    let is_copy = |secret: Object| {
+        let mut owners = secret.metadata.owner_references.into_iter().flatten();
+        owners.any(|owner| owner.kind == Kind::Deployment.gvk().kind)
+    };
+    let key = pass.key(Kind::Secret, name);
+    if !pass.object(&key)?.is_none_or(is_copy) {
+        return Ok(());
+    }
+    let copy = ownership::DerivedSecret {
+        name,
+        purpose: None,
+        entry: keys::PULL_SECRET_KEY,
+        value: &value,
+    };
+    copy.store(pass)
+}
+
+/// The `infrastructure` block that says what the old single-vCenter fields say.
+fn modern_vsphere(old: &VSphere) -> Option<Value> {
+    let needed = [&old.v_center, &old.datacenter, &old.cluster, &old.default_datastore];
+    if old.infrastructure.is_some() || needed.iter().any(|field| field.is_empty()) {
+        return None;
+    }
+    let path = |folder: &str, name: &str| match name {
+        _ if name.starts_with('/') => name.to_owned(),
+        _ => format!("/{}/{folder}/{name}", old.datacenter.trim_matches('/')),
+    };
+    Some(json!({
+        "vcenters": [{
+            "server": old.v_center,
+            "port": 443,
+            "user": "",
+            "password": "",
+            "datacenters": [old.datacenter],
+        }],
+        "failureDomains": [without_nulls(&json!({
+            "name": "generated-failure-domain",
+            "region": "generated-region",
+            "zone": "generated-zone",
+            "server": old.v_center,
+            "topology": {
+                "datacenter": old.datacenter,
+                "computeCluster": path("host", &old.cluster),
+                "datastore": path("datastore", &old.default_datastore),
+                "folder": (!old.folder.is_empty()).then(|| path("vm", &old.folder)),
+                "networks": [old.network],
+            },
+        }))],
+    }))
+}

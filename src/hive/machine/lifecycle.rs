@@ -1,0 +1,99 @@
+//! The main sequence.
+
+use serde_json::json;
+
+use super::conditions::{DELETION_BLOCKED, PROVISION_STOPPED};
+use super::pass::{Flow, Pass, created};
+use super::{
+    Action, Kind, Note, cluster_install, deletion, dns, housekeeping, images, installed, provision,
+    pull_secret, requirements,
+};
+use crate::hive::api::ConditionStatus::True;
+use crate::hive::api::{duration, keys};
+
+pub(super) fn run(pass: &mut Pass) -> Flow {
+    let cd = pass.cd;
+    if cd.metadata.deletion_timestamp.is_some() {
+        return deletion::run(pass);
+    }
+    expire(pass)?;
+    mark(pass)?;
+    housekeeping::run(pass)?;
+    let zone_ready = dns::ensure(pass)?;
+    if cd.spec.installed {
+        return installed::run(pass);
+    }
+    match relocation(pass) {
+        Some("outgoing") => return provision::stop(pass),
+        None | Some("incoming" | "complete") => {}
+        Some(_) => {
+            let message =
+                format!("{} must end in /outgoing, /incoming or /complete", keys::RELOCATE);
+            return Err(requirements::unmet(pass, "InvalidRelocateAnnotation", message));
+        }
+    }
+
+    if let (None, Some(reference)) = (&cd.spec.provisioning, &cd.spec.cluster_install_ref) {
+        return cluster_install::run(pass, reference, zone_ready);
+    }
+    // An attempt under way is followed whatever has happened to its inputs since: it is making
+    // cloud resources, and they have to be recorded.
+    if provision::adopt(pass)? {
+        provision::follow(pass)?;
+        // Its pod may be waiting for better registry credentials.
+        return pull_secret::merge(pass).map(drop);
+    }
+    if !zone_ready || pass.conditions.is(PROVISION_STOPPED, True) {
+        return Ok(());
+    }
+    let Some(provisioning) = &cd.spec.provisioning else {
+        let message = "set spec.provisioning or spec.clusterInstallRef";
+        return Err(requirements::unmet(pass, "ProvisioningNotSet", message));
+    };
+    let release = requirements::release(pass, cd.image_set())?;
+    let install_config = requirements::install_config(pass, provisioning)?;
+    requirements::found(pass);
+    images::resolve(pass, &release)?;
+    provision::start(pass, provisioning, &release, &install_config)
+}
+
+/// The state in the relocate annotation, which reads `<name>/<state>`.
+pub(super) fn relocation<'a>(pass: &Pass<'a>) -> Option<&'a str> {
+    let annotation = pass.cd.annotation(keys::RELOCATE)?;
+    Some(annotation.split_once('/').map_or("", |(_, state)| state))
+}
+
+/// Deletes the ClusterDeployment when its `delete-after` has run out.
+fn expire(pass: &mut Pass) -> Flow {
+    let cd = pass.cd;
+    let (Some(text), Some(born)) = (cd.annotation(keys::DELETE_AFTER), created(&cd.metadata))
+    else {
+        return Ok(());
+    };
+    match duration::parse(text) {
+        Err(error) => {
+            let message = format!("{} is not a duration: {error}", keys::DELETE_AFTER);
+            pass.conditions.set(DELETION_BLOCKED, True, "InvalidDeleteAfter", message);
+        }
+        Ok(lifetime) if !pass.elapsed(born, lifetime) => {}
+        Ok(_) if deletion::is_protected(pass) => {}
+        Ok(lifetime) => {
+            let note = Note::normal("Expired", format!("Deleted after {lifetime:#}, as asked"));
+            let delete = Action::delete(pass.namesake(Kind::Deployment), &cd.metadata, false);
+            return Err(delete.noting(note).into());
+        }
+    }
+    Ok(())
+}
+
+/// Adds the finalizer and the platform and region labels.
+fn mark(pass: &Pass) -> Flow {
+    let mut finalizers = pass.cd.metadata.finalizers.clone().unwrap_or_default();
+    if !finalizers.iter().any(|name| name == keys::FINALIZER) {
+        finalizers.push(keys::FINALIZER.to_owned());
+        // On its own, so that a region that is no valid label value cannot hold it up.
+        pass.patch_deployment(json!({"metadata": {"finalizers": finalizers}}))?;
+    }
+    let labels: serde_json::Value = pass.cd.missing_labels().collect();
+    pass.patch_deployment(json!({"metadata": {"labels": labels}}))
+}

@@ -1,0 +1,120 @@
+//! The life cycle of a ClusterDeployment, as a pure state machine.
+//!
+//! [`next`] looks at the [`Facts`] read so far and names one [`Step`]: read something more,
+//! make one write, or rest until a given time. The caller carries it out and asks again.
+//!
+//! ```text
+//! created ─▶ finalizer ─▶ DNS zone ─▶ requirements ─▶ images ─▶ attempt ─▶ installed
+//!                                          ▲                       │
+//!                                          └─────── back-off ◀── failed
+//! deleted ─▶ record the attempt ─▶ stop it ─▶ deprovision ─▶ release ─▶ gone
+//! ```
+//!
+//! The machine remembers nothing, so being killed between two steps only costs some reads.
+//! Three habits make that safe. What it creates has a name that follows from stored state, so a
+//! repeat collides instead of making a twin. It records a fact before it deletes the source.
+//! And it changes an object only at the version that it read.
+
+mod action;
+mod cluster_install;
+mod conditions;
+mod deletion;
+mod deprovision;
+mod dns;
+mod facts;
+mod housekeeping;
+mod images;
+mod installed;
+mod installer;
+mod lifecycle;
+mod metadata;
+mod names;
+mod ownership;
+mod pass;
+mod pods;
+mod provision;
+mod pull_secret;
+mod requirements;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+pub use action::{Action, Change, Note};
+pub use facts::{Address, Facts, Kind, Query};
+use pass::{Halt, Pass};
+
+use crate::config::cluster::Proxy;
+use crate::config::hive::Hive;
+use crate::hive::api::{self, ClusterDeployment, keys};
+
+/// What the machine is told, as opposed to what it reads.
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub hive: &'a Hive,
+    /// Plimsoll's own namespace, which holds the Secrets that `hive` names.
+    pub namespace: &'a str,
+    /// The hub's proxy, for Hive's pods.
+    pub proxy: Option<&'a Proxy>,
+    /// Whether a fault in the install-config holds an install back.
+    pub check_install_config: bool,
+}
+
+/// The one thing to do next.
+#[derive(Debug)]
+pub enum Step {
+    /// Add the answer to the facts.
+    Read(Query),
+    /// Make the write, then [`Facts::forget`] what it touched.
+    Write(Box<Action>),
+    /// Nothing, until something that was read changes or the time comes.
+    Rest { wake: Option<Timestamp> },
+}
+
+/// An object that does not have the shape of its kind.
+#[derive(Debug, thiserror::Error)]
+#[error("{key} cannot be read: {field} has the wrong type")]
+pub struct Unreadable {
+    key: Address,
+    field: String,
+}
+
+impl Unreadable {
+    fn new(key: &Address, error: &api::ReadError) -> Self {
+        let (key, field) = (key.clone(), error.path().to_string());
+        Self { key, field }
+    }
+}
+
+/// Decides the next step for the ClusterDeployment at `key`.
+pub fn next(
+    key: &Address,
+    facts: &Facts,
+    settings: Settings<'_>,
+    now: Timestamp,
+) -> Result<Step, Unreadable> {
+    let query = Query::Object(key.clone());
+    let Some(found) = facts.found(&query) else {
+        return Ok(Step::Read(query));
+    };
+    let Some(stored) = found.first() else {
+        return Ok(Step::Rest { wake: None });
+    };
+    let cd: ClusterDeployment = api::read(stored).map_err(|e| Unreadable::new(key, &e))?;
+    if cd.flag(keys::RECONCILE_PAUSE) {
+        return Ok(Step::Rest { wake: None });
+    }
+
+    let mut pass = Pass::new(&cd, facts, settings, now);
+    let write = match lifecycle::run(&mut pass) {
+        Err(Halt::Read(query)) => return Ok(Step::Read(query)),
+        Err(Halt::Unreadable(error)) => return Err(*error),
+        Err(Halt::Write(action)) => Some(action),
+        Err(Halt::Wait) | Ok(()) => None,
+    };
+    // The status goes first: it may record what the other write is about to destroy.
+    Ok(match pass.status_update().or(write) {
+        Some(action) => Step::Write(action),
+        None => Step::Rest { wake: pass.wake() },
+    })
+}

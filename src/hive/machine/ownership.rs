@@ -1,0 +1,120 @@
+//! Which objects belong to a ClusterDeployment, and how they are tied to it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde_json::{Value, json};
+
+use super::pass::{Flow, Pass, created, encode};
+use super::{Action, Address, Kind};
+use crate::hive::api::{ClusterDeployment, keys};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tie {
+    Ours,
+    /// Labelled as ours but not tied to us, as after a restore from a backup.
+    Orphan,
+    Foreign,
+}
+
+pub(super) fn controller(object: &ObjectMeta) -> Option<&OwnerReference> {
+    let mut owners = object.owner_references.iter().flatten();
+    owners.find(|owner| owner.controller == Some(true))
+}
+
+pub(super) fn tie(cd: &ClusterDeployment, object: &ObjectMeta) -> Tie {
+    let label = (object.labels.as_ref()).and_then(|labels| labels.get(keys::DEPLOYMENT_LABEL));
+    let labelled = label.is_some_and(|name| name == cd.name());
+    match controller(object) {
+        Some(owner) if Some(&owner.uid) == cd.metadata.uid.as_ref() => Tie::Ours,
+        // An older object is the leftover of an earlier cluster of this name, and on its way out.
+        Some(owner)
+            if labelled && is_namesake(cd, owner) && created(object) > created(&cd.metadata) =>
+        {
+            Tie::Orphan
+        }
+        None if labelled => Tie::Orphan,
+        _ => Tie::Foreign,
+    }
+}
+
+fn is_namesake(cd: &ClusterDeployment, owner: &OwnerReference) -> bool {
+    owner.kind == Kind::Deployment.gvk().kind && owner.name == cd.name()
+}
+
+fn reference(cd: &ClusterDeployment, controlling: bool) -> OwnerReference {
+    let gvk = Kind::Deployment.gvk();
+    OwnerReference {
+        api_version: gvk.api_version(),
+        kind: gvk.kind,
+        name: cd.name().to_owned(),
+        uid: cd.metadata.uid.clone().unwrap_or_default(),
+        controller: controlling.then_some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+/// The owners of `object`, with the ClusterDeployment among them once.
+fn owners_with(cd: &ClusterDeployment, object: &ObjectMeta, controlling: bool) -> Value {
+    let ours = reference(cd, controlling);
+    let mut owners = object.owner_references.clone().unwrap_or_default();
+    let in_place = |owner: &OwnerReference| {
+        owner.uid == ours.uid && (!controlling || owner.controller == Some(true))
+    };
+    if !owners.iter().any(in_place) {
+        owners.retain(|owner| !is_namesake(cd, owner));
+        owners.push(ours);
+    }
+    json!(owners)
+}
+
+/// The metadata of a new object that the ClusterDeployment controls.
+pub(super) fn child(cd: &ClusterDeployment, labels: &Value) -> Value {
+    let mut metadata = json!({"labels": labels, "ownerReferences": [reference(cd, true)]});
+    let ours = json!({
+        "labels": {keys::DEPLOYMENT_LABEL: cd.name()},
+        "annotations": cd.annotation(keys::LOG_FIELDS).map(|v| json!({keys::LOG_FIELDS: v})),
+    });
+    json_patch::merge(&mut metadata, &ours);
+    metadata
+}
+
+/// Makes the ClusterDeployment the controller of `object`, if that is an orphan.
+pub(super) fn adopt(pass: &Pass, kind: Kind, object: &ObjectMeta) -> Flow {
+    if tie(pass.cd, object) != Tie::Orphan || object.deletion_timestamp.is_some() {
+        return Ok(());
+    }
+    let key = pass.key(kind, object.name.as_deref().unwrap_or_default());
+    let patch = json!({"metadata": {"ownerReferences": owners_with(pass.cd, object, true)}});
+    Err(Action::patch(key, object, patch).into())
+}
+
+/// Adds the ClusterDeployment to the owners of an object that has, or may have, others.
+pub(super) fn share(pass: &Pass, key: Address) -> Flow {
+    let Some(object) = pass.object(&key)? else {
+        return Ok(());
+    };
+    let owners = owners_with(pass.cd, &object.metadata, false);
+    pass.patch(key, json!({"metadata": {"ownerReferences": owners}}))
+}
+
+/// A Secret with one entry that lives as long as the ClusterDeployment.
+pub(super) struct DerivedSecret<'a> {
+    pub name: &'a str,
+    /// The value of Hive's secret-type label.
+    pub purpose: Option<&'a str>,
+    pub entry: &'a str,
+    pub value: &'a [u8],
+}
+
+impl DerivedSecret<'_> {
+    pub fn store(&self, pass: &Pass) -> Flow {
+        let key = pass.key(Kind::Secret, self.name);
+        let data = json!({self.entry: encode(self.value)});
+        let kind =
+            (self.entry == keys::PULL_SECRET_KEY).then_some("kubernetes.io/dockerconfigjson");
+        let metadata = child(pass.cd, &json!({keys::SECRET_TYPE_LABEL: self.purpose}));
+        let secret = json!({"metadata": metadata, "type": kind, "data": data});
+        pass.create_once(key.clone(), &secret)?;
+        pass.patch(key.clone(), json!({"data": data}))?;
+        share(pass, key)
+    }
+}

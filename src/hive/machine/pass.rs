@@ -1,0 +1,198 @@
+//! One walk through the life cycle, from the top, as far as the facts allow.
+//!
+//! The steps read like ordinary code that talks to an API server. Each read that has no answer
+//! yet, and each write, leaves through `?` as a [`Halt`]; the next walk gets further.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::conditions::Conditions;
+use super::{Action, Address, Facts, Kind, Query, Settings, Unreadable};
+use crate::hive::api::cluster_deployment::Status;
+use crate::hive::api::related::Object;
+use crate::hive::api::{self, ClusterDeployment};
+
+/// Why a walk ended early.
+pub(super) enum Halt {
+    Read(Query),
+    Write(Box<Action>),
+    /// Nothing further can happen yet.
+    Wait,
+    Unreadable(Box<Unreadable>),
+}
+
+impl From<Box<Action>> for Halt {
+    fn from(action: Box<Action>) -> Self {
+        Self::Write(action)
+    }
+}
+
+pub(super) type Flow<T = ()> = Result<T, Halt>;
+
+pub(super) struct Pass<'a> {
+    pub cd: &'a ClusterDeployment,
+    pub settings: Settings<'a>,
+    /// The status as it should be, but for its conditions.
+    pub status: Status,
+    pub conditions: Conditions<'a>,
+    facts: &'a Facts,
+    now: Timestamp,
+    wake: Option<Timestamp>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        cd: &'a ClusterDeployment,
+        facts: &'a Facts,
+        settings: Settings<'a>,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            cd,
+            settings,
+            status: cd.status.clone(),
+            conditions: Conditions::new(&cd.status.conditions),
+            facts,
+            now,
+            wake: None,
+        }
+    }
+
+    /// The present, in the whole seconds that Kubernetes stores.
+    pub fn stamp(&self) -> Timestamp {
+        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
+    }
+
+    /// Whether `delay` has gone by since `start`. If not, the machine wakes when it has.
+    pub fn elapsed(&mut self, start: Timestamp, delay: SignedDuration) -> bool {
+        let due = start.saturating_add(delay).unwrap_or(Timestamp::MAX);
+        if due > self.now {
+            self.wake = Some(self.wake.map_or(due, |wake| wake.min(due)));
+        }
+        due <= self.now
+    }
+
+    /// Wakes the machine after `delay`, for what no watch reports.
+    pub fn retry_in(&mut self, delay: SignedDuration) {
+        self.elapsed(self.now, delay);
+    }
+
+    pub fn wake(&self) -> Option<Timestamp> {
+        self.wake
+    }
+
+    /// An object in the ClusterDeployment's namespace.
+    pub fn key(&self, kind: Kind, name: &str) -> Address {
+        kind.at(self.cd.namespace(), name)
+    }
+
+    /// The object of this kind that has the ClusterDeployment's name.
+    pub fn namesake(&self, kind: Kind) -> Address {
+        self.key(kind, self.cd.name())
+    }
+
+    fn found(&self, query: Query) -> Flow<&'a [Value]> {
+        self.facts.found(&query).ok_or(Halt::Read(query))
+    }
+
+    fn stored(&self, key: &Address) -> Flow<Option<&'a Value>> {
+        if !key.is_possible() {
+            return Ok(None);
+        }
+        Ok(self.found(Query::Object(key.clone()))?.first())
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &Address) -> Flow<Option<T>> {
+        self.stored(key)?.map(|value| view(key, value)).transpose()
+    }
+
+    /// An object whose spec is of no interest.
+    pub fn object(&self, key: &Address) -> Flow<Option<Object>> {
+        self.get(key)
+    }
+
+    /// The objects of this kind that are labelled with the ClusterDeployment's name.
+    pub fn labelled<T: DeserializeOwned>(&self, kind: Kind) -> Flow<Vec<T>> {
+        let key = self.namesake(kind);
+        let found = self.found(Query::Labelled(key.clone()))?;
+        found.iter().map(|value| view(&key, value)).collect()
+    }
+
+    /// One value of a Secret, or a sentence that says what is missing.
+    pub fn secret_value(&self, key: &Address, entry: &str) -> Flow<Result<Vec<u8>, String>> {
+        let Some(secret) = self.object(key)? else {
+            return Ok(Err(format!("{key} does not exist; create it")));
+        };
+        let value = secret.secret_value(entry).filter(|value| !value.is_empty());
+        Ok(value.ok_or_else(|| format!("{key} has nothing under the key {entry}; add it")))
+    }
+
+    pub fn signature(&self, image: &str) -> Flow<&'a Result<(), String>> {
+        let verdict = self.facts.signature(image);
+        verdict.ok_or_else(|| Halt::Read(Query::Signature(image.to_owned())))
+    }
+
+    /// Creates the object unless it exists.
+    pub fn create_once(&self, key: Address, body: &Value) -> Flow {
+        match self.stored(&key)? {
+            Some(_) => Ok(()),
+            None => Err(Action::create(key, body).into()),
+        }
+    }
+
+    /// Applies a merge patch to the object, if it exists and the patch would change it.
+    pub fn patch(&self, key: Address, patch: Value) -> Flow {
+        let Some(stored) = self.stored(&key)? else {
+            return Ok(());
+        };
+        let mut patched = stored.clone();
+        json_patch::merge(&mut patched, &patch);
+        if patched == *stored {
+            return Ok(());
+        }
+        let read: Object = view(&key, stored)?;
+        Err(Action::patch(key, &read.metadata, patch).into())
+    }
+
+    pub fn patch_deployment(&self, patch: Value) -> Flow {
+        self.patch(self.namesake(Kind::Deployment), patch)
+    }
+
+    /// Deletes the object, unless that is already under way.
+    pub fn delete(&self, kind: Kind, read: &ObjectMeta) -> Flow {
+        if read.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        let key = self.key(kind, read.name.as_deref().unwrap_or_default());
+        Err(Action::delete(key, read, false).into())
+    }
+
+    /// The write that brings the stored status up to date, if it is not.
+    pub fn status_update(&self) -> Option<Box<Action>> {
+        let status =
+            Status { conditions: self.conditions.resolve(self.stamp()), ..self.status.clone() };
+        if status == self.cd.status {
+            return None;
+        }
+        let key = self.namesake(Kind::Deployment);
+        let mut action = Action::patch_status(key, &self.cd.metadata, &json!(status));
+        action.notes = self.conditions.new_troubles();
+        Some(action)
+    }
+}
+
+fn view<T: DeserializeOwned>(key: &Address, value: &Value) -> Flow<T> {
+    api::read(value).map_err(|error| Halt::Unreadable(Box::new(Unreadable::new(key, &error))))
+}
+
+/// A value as a Secret's `data` holds it.
+pub(super) fn encode(value: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(value)
+}
+
+pub(super) fn created(metadata: &ObjectMeta) -> Option<Timestamp> {
+    metadata.creation_timestamp.as_ref().map(|time| time.0)
+}

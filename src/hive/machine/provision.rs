@@ -1,0 +1,258 @@
+//! Install attempts: starting one, following it, and deciding on the next.
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::conditions::{INSTALL_LAUNCH_ERROR, PROVISION_FAILED, PROVISION_STOPPED, PROVISIONED};
+use super::ownership::{self, Tie};
+use super::pass::{Flow, Halt, Pass};
+use super::requirements::{self, InstallConfig, Release};
+use super::{Action, Kind, Note, deletion, installed, installer, metadata, names, pods};
+use crate::hive::api::ConditionStatus::{False, True, Unknown};
+use crate::hive::api::cluster_deployment::Provisioning;
+use crate::hive::api::related::{Provision, Stage};
+use crate::hive::api::{NameRef, keys};
+
+const FAILED: &str = "ClusterProvisionFailed";
+/// On a provision: the version of the Secret whose install-config it was given.
+const INSTALL_CONFIG_VERSION: &str = "plimsoll.dev/install-config-version";
+/// The failure reasons by which Hive says that the installer refused the install-config.
+const BAD_INSTALL_CONFIG: [&str; 3] =
+    ["FallbackInvalidInstallConfig", "InvalidAWSTags", "InvalidInstallConfigSubnet"];
+
+/// The cluster's provisions, oldest first.
+pub(super) fn all(pass: &Pass) -> Flow<Vec<Provision>> {
+    let mut all: Vec<Provision> = pass.labelled(Kind::Provision)?;
+    all.retain(|provision| ownership::tie(pass.cd, &provision.metadata) != Tie::Foreign);
+    all.sort_by_key(|provision| provision.spec.attempt);
+    Ok(all)
+}
+
+/// The provision that the status refers to, if it exists.
+pub(super) fn current(pass: &Pass) -> Flow<Option<Provision>> {
+    let Some(reference) = &pass.status.provision_ref else {
+        return Ok(None);
+    };
+    // From the list if possible: a second read could show another version of the same provision.
+    match all(pass)?.into_iter().find(|provision| provision.name() == reference.name) {
+        None => pass.get(&pass.key(Kind::Provision, &reference.name)),
+        listed => Ok(listed),
+    }
+}
+
+/// Makes a provision that has not been accounted for the current one. Says whether there is a
+/// current one.
+pub(super) fn adopt(pass: &mut Pass) -> Flow<bool> {
+    if pass.status.provision_ref.is_some() {
+        return Ok(true);
+    }
+    let restarts = pass.status.install_restarts;
+    let all = all(pass)?;
+    let running = all.iter().find(|p| p.spec.stage != Stage::Failed);
+    // It may have been created, and have failed, without ever being recorded.
+    let uncounted = all.last().filter(|p| p.spec.attempt >= restarts);
+    let provision = match running.or(uncounted) {
+        Some(provision) => Some(provision.clone()),
+        // Or have lost its label.
+        None => pass.get(&pass.key(Kind::Provision, &names::provision(pass.cd, restarts)))?,
+    };
+    let Some(provision) = provision else {
+        return Ok(false);
+    };
+    let name = provision.name().to_owned();
+    pass.status.provision_ref = Some(NameRef { name });
+    pass.status.install_restarts = restarts.max(provision.spec.attempt);
+    let now = pass.stamp();
+    pass.status.install_started_timestamp.get_or_insert(now);
+    Ok(true)
+}
+
+/// Reports on the current provision, and moves on when it has ended.
+pub(super) fn follow(pass: &mut Pass) -> Flow {
+    let Some(provision) = current(pass)? else {
+        return Err(count_attempt(pass));
+    };
+    metadata::record(pass, &provision)?;
+    metadata::store_document(pass, &provision)?;
+    let name = provision.name();
+    match provision.spec.stage {
+        Stage::Initializing => {
+            under_way(pass, name);
+            if let Some(stuck) = provision.holds("InstallPodStuck") {
+                pass.conditions.mirror(INSTALL_LAUNCH_ERROR, stuck);
+            }
+        }
+        Stage::Provisioning => {
+            under_way(pass, name);
+            let message = "The installer pod is running";
+            pass.conditions.set(INSTALL_LAUNCH_ERROR, False, "InstallLaunchSuccessful", message);
+        }
+        Stage::Failed => return back_off(pass, &provision),
+        Stage::Complete => {
+            let message = format!("ClusterProvision {name} succeeded");
+            pass.conditions.set(PROVISION_FAILED, False, "ProvisionSucceeded", message);
+            return installed::enter(pass, None);
+        }
+        Stage::Unknown => {
+            let message = format!("ClusterProvision {name} is in an unknown stage");
+            pass.conditions.set(PROVISIONED, Unknown, "Error", message);
+        }
+    }
+    Ok(())
+}
+
+fn under_way(pass: &mut Pass, name: &str) {
+    let message = format!("ClusterProvision {name} is installing the cluster");
+    pass.conditions.set(PROVISIONED, False, "Provisioning", message);
+}
+
+fn back_off(pass: &mut Pass, provision: &Provision) -> Flow {
+    let failure = provision.holds(FAILED);
+    if let Some(failure) = failure {
+        pass.conditions.mirror(PROVISION_FAILED, failure);
+    } else {
+        let message = format!("ClusterProvision {} gave no cause", provision.name());
+        pass.conditions.set(PROVISION_FAILED, True, failure_reason(provision), message);
+    }
+    let delay = match pass.status.install_restarts {
+        restarts @ ..=10 => SignedDuration::from_mins(1 << restarts.max(0)),
+        _ => SignedDuration::from_hours(24),
+    };
+    match failure.and_then(|failure| failure.last_transition_time) {
+        Some(failed_at) if !pass.elapsed(failed_at, delay) => Ok(()),
+        _ => Err(count_attempt(pass)),
+    }
+}
+
+/// One status write does both, so an attempt is counted exactly once.
+fn count_attempt(pass: &mut Pass) -> Halt {
+    pass.status.provision_ref = None;
+    pass.status.install_restarts = pass.status.install_restarts.saturating_add(1);
+    Halt::Wait
+}
+
+fn failure_reason(provision: &Provision) -> &str {
+    let failure = provision.holds(FAILED);
+    failure.map_or("MissingCondition", |failure| &failure.reason)
+}
+
+/// Whether the installer refused this very install-config, and so would only refuse it again.
+fn refused(provision: &Provision, install_config: &InstallConfig) -> bool {
+    let annotations = provision.metadata.annotations.as_ref();
+    let version = annotations.and_then(|all| all.get(INSTALL_CONFIG_VERSION));
+    BAD_INSTALL_CONFIG.contains(&failure_reason(provision))
+        && version == Some(&install_config.version)
+}
+
+/// Creates the next provision, unless a limit forbids it. All earlier ones have failed.
+pub(super) fn start(
+    pass: &mut Pass,
+    provisioning: &Provisioning,
+    release: &Release,
+    install_config: &InstallConfig,
+) -> Flow {
+    let failed = all(pass)?;
+    // The first failure and the last two say the most.
+    if let [_, stale @ .., _, _] = failed.as_slice() {
+        for provision in stale {
+            pass.delete(Kind::Provision, &provision.metadata)?;
+        }
+    }
+    let last = failed.last();
+    requirements::met(pass);
+    if let Some((reason, message)) = limit_reached(pass, last) {
+        pass.conditions.stop(reason, message);
+        return Ok(());
+    }
+    if let Some(last) = last.filter(|last| refused(last, install_config)) {
+        let (name, secret) = (last.name(), pass.key(Kind::Secret, install_config.secret));
+        let message = format!(
+            "the installer refused the install-config (see the log in ClusterProvision {name}); \
+             any change to {secret} starts the next attempt"
+        );
+        return Err(requirements::unmet(pass, requirements::INVALID_INSTALL_CONFIG, message));
+    }
+    let message = "Another attempt is allowed";
+    pass.conditions.set(PROVISION_STOPPED, False, "ProvisionNotStopped", message);
+    let service_provider_secret = installer::assume_role(pass)?;
+    installer::admit(pass, "provision")?;
+
+    let (cd, number) = (pass.cd, pass.status.install_restarts);
+    let name = names::provision(cd, number);
+    let attempt = pods::Attempt {
+        name: &name,
+        provisioning,
+        release,
+        install_config,
+        service_provider_secret: service_provider_secret.as_deref(),
+    };
+    // The installer first destroys what its predecessor left. One that failed before it made
+    // anything may not have finished that job either, and hands it on.
+    let (cluster_id, infra_id) = match last.map(|last| &last.spec) {
+        Some(last) if last.infra_id.is_some() => (&last.cluster_id, &last.infra_id),
+        Some(last) => (&last.prev_cluster_id, &last.prev_infra_id),
+        None => (&None, &None),
+    };
+    let mut metadata = ownership::child(cd, &json!(cd.metadata.labels));
+    let version = json!({"annotations": {INSTALL_CONFIG_VERSION: install_config.version}});
+    json_patch::merge(&mut metadata, &version);
+    let provision = json!({
+        "metadata": metadata,
+        "spec": {
+            "clusterDeploymentRef": {"name": cd.name()},
+            "attempt": number,
+            "stage": "initializing",
+            "podSpec": pods::installer(pass, &attempt),
+            "prevProvisionName": last.map(Provision::name),
+            "prevClusterID": cluster_id,
+            "prevInfraID": infra_id,
+        },
+    });
+    let note = Note::normal("Provisioning", format!("Created ClusterProvision {name}"));
+    let create = Action::create(pass.key(Kind::Provision, &name), &provision);
+    Err(create.noting(note).into())
+}
+
+fn limit_reached(pass: &Pass, last: Option<&Provision>) -> Option<(&'static str, String)> {
+    let (cd, attempts) = (pass.cd, pass.status.install_restarts);
+    if attempts > 0 && cd.annotation(keys::TRY_INSTALL_ONCE) == Some("true") {
+        let message = format!("{} allows one attempt", keys::TRY_INSTALL_ONCE);
+        return Some(("InstallOnlyOnceSet", message));
+    }
+    if let Some(limit) = cd.spec.install_attempts_limit
+        && attempts >= limit
+    {
+        let message = format!("spec.installAttemptsLimit is {limit}");
+        return Some(("InstallAttemptsLimitReached", message));
+    }
+    let reason = failure_reason(last?);
+    let retryable = pass.settings.hive.retry_reasons.as_ref()?;
+    (!retryable.iter().any(|listed| listed == reason)).then(|| {
+        let message = format!("{reason} is not in hive.retryReasons in Plimsoll's settings");
+        ("FailureReasonNotRetryable", message)
+    })
+}
+
+/// Goes on once no installer can be running. What the last one made is recorded first.
+pub(super) fn stop(pass: &mut Pass) -> Flow {
+    let installing = !pass.cd.spec.installed;
+    if installing {
+        adopt(pass)?;
+    }
+    let current = current(pass)?;
+    if let Some(current) = current.as_ref().filter(|_| installing) {
+        metadata::record(pass, current)?;
+        if deletion::may_create(pass)? {
+            metadata::store_document(pass, current)?;
+        }
+    }
+    let mut doomed = all(pass)?;
+    doomed.retain(|provision| provision.spec.stage != Stage::Failed);
+    doomed.extend(current);
+    if let Some(provision) = doomed.iter().find(|provision| !provision.is_terminating()) {
+        // In the foreground, so that the provision outlasts its pod.
+        let key = pass.key(Kind::Provision, provision.name());
+        return Err(Action::delete(key, &provision.metadata, true).into());
+    }
+    if doomed.is_empty() { Ok(()) } else { Err(Halt::Wait) }
+}

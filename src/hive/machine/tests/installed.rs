@@ -1,0 +1,144 @@
+//! The upkeep of an installed cluster.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::hub::{Hub, at, demo, parse};
+use crate::hive::api::keys;
+use crate::hive::machine::Kind;
+
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+#[test]
+fn an_adopted_cluster_gets_its_status_and_metadata_and_then_no_more_writes() {
+    let mut hub = Hub::adopted("{}");
+    assert_eq!(hub.condition("Provisioned"), "True/Provisioned");
+    assert_eq!(hub.cd()["status"]["installedTimestamp"], hub.cd()["metadata"]["creationTimestamp"]);
+    let metadata = &hub.cd()["spec"]["clusterMetadata"];
+    assert_eq!(metadata["platform"], json!({"aws": {"hostedZoneRole": ""}}));
+    assert_eq!(metadata["metadataJSONSecretRef"]["name"], "demo-metadata-json");
+    let document = parse(&hub.secret("demo-metadata-json", keys::METADATA_KEY));
+    assert_eq!(document["aws"]["identifier"][0], json!({"kubernetes.io/cluster/infra": "owned"}));
+
+    let writes = hub.writes;
+    hub.wait(DAY * 30);
+    assert_eq!(hub.settle(), None);
+    assert_eq!((hub.writes, hub.attempts.len()), (writes, 0));
+}
+
+#[test]
+fn sync_set_failed_follows_the_cluster_sync() {
+    let mut hub = Hub::adopted("{}");
+    let sync = at(Kind::Sync, "demo");
+    assert_eq!(hub.condition("SyncSetFailed"), "True/MissingClusterSync");
+    hub.annotate(keys::SYNC_SET_PAUSE, Some("true"));
+    hub.settle();
+    assert_eq!(hub.condition("SyncSetFailed"), "True/SyncSetPaused");
+    hub.report(&sync, &[("Failed", "Failure")]);
+    hub.settle();
+    assert_eq!(hub.condition("SyncSetFailed"), "True/SyncSetApplyFailure");
+    hub.report(&sync, &[]);
+    hub.settle();
+    assert_eq!(hub.condition("SyncSetFailed"), "False/SyncSetApplySuccess");
+}
+
+#[test]
+fn the_admin_kubeconfig_gains_an_owner_and_the_extra_authority_once() {
+    let original = "
+current-context: admin
+contexts: [{name: admin, context: {cluster: b}}]
+clusters:
+- {name: a, cluster: {server: 'https://a.example'}}
+- {name: b, cluster: {server: 'https://b.example:6443', certificate-authority-data: T1dOCg==}}
+";
+    let mut hub = Hub::adopted("{}");
+    let admin = at(Kind::Secret, "admin");
+    hub.put_secret(&admin, "kubeconfig", original);
+    hub.put(&admin, &parse("metadata: {ownerReferences: [{uid: provision, controller: true}]}"));
+    hub.settings.additional_ca = Some("EXTRA".into());
+    hub.settle();
+    hub.settle();
+
+    assert_eq!(hub.cd()["status"]["apiURL"], "https://b.example:6443");
+    assert_eq!(hub.secret("admin", "raw-kubeconfig"), original);
+    let clusters = &parse(&hub.secret("admin", "kubeconfig"))["clusters"];
+    let trusted = clusters[1]["cluster"]["certificate-authority-data"].as_str().unwrap();
+    assert_eq!(BASE64_STANDARD.decode(trusted).unwrap(), b"OWN\nEXTRA");
+    assert_eq!(clusters[0]["cluster"], json!({"server": "https://a.example"}));
+    let metadata = &hub.get(&admin)["metadata"];
+    assert_eq!(metadata["labels"][keys::DEPLOYMENT_LABEL], "demo");
+    assert_eq!(metadata["ownerReferences"][1]["name"], "demo");
+    assert!(metadata["ownerReferences"][1]["controller"].is_null());
+}
+
+#[test]
+fn failed_provisions_go_after_seven_days_on_a_timer() {
+    let mut hub = Hub::with("{}");
+    let back_off = hub.play(1).unwrap();
+    hub.wait(back_off);
+    assert_eq!(hub.play(1), Some(DAY * 7 - back_off));
+    assert_eq!(hub.all(&Kind::Provision).len(), 2);
+    hub.wait(DAY * 30);
+    assert_eq!(hub.settle(), None);
+    assert_eq!(hub.all(&Kind::Provision), [hub.current()]);
+}
+
+#[test]
+fn the_install_logs_claim_stays_for_seven_days_and_only_after_a_failure() {
+    let claim = at(Kind::Claim, "demo-install-logs");
+    for (patch, restarts, days_ago, wake_in_days, stays) in [
+        ("{}", 0, Some(1), None, false),
+        ("{}", 1, None, None, false),
+        ("{}", 1, Some(8), None, false),
+        ("{}", 1, Some(5), Some(2), true),
+        ("spec: {provisioning: null}", 0, Some(8), None, true),
+        ("spec: {installed: false}", 0, Some(8), None, true),
+    ] {
+        let mut hub = Hub::adopted(patch);
+        let installed = days_ago.map(|days| hub.now - DAY * days);
+        let status = json!({"installRestarts": restarts, "installedTimestamp": installed});
+        hub.put(&demo(), &json!({"status": status}));
+        hub.put(&claim, &json!({}));
+        assert_eq!(hub.settle(), wake_in_days.map(|days| DAY * days));
+        assert_eq!(hub.has(&claim), stays, "{patch} {status}");
+    }
+}
+
+#[test]
+fn a_claim_that_is_terminating_or_has_another_controller_is_left_alone() {
+    let claim = at(Kind::Claim, "demo-install-logs");
+    for metadata in [
+        "metadata: {finalizers: [in-use], deletionTimestamp: '2030-01-01T00:00:00Z'}",
+        "metadata: {ownerReferences: [{kind: StatefulSet, uid: other, controller: true}]}",
+    ] {
+        let mut hub = Hub::adopted("{}");
+        hub.put(&claim, &parse(metadata));
+        let writes = hub.writes;
+        hub.settle();
+        assert_eq!(hub.writes, writes, "{metadata}");
+    }
+}
+
+#[test]
+fn old_vsphere_fields_become_a_failure_domain() {
+    let hub = Hub::adopted(
+        "spec: {platform: {aws: null, vsphere: {vCenter: vc, datacenter: dc, cluster: compute, \
+         defaultDatastore: /dc/datastore/fast, network: lan}}}",
+    );
+    let infrastructure = &hub.cd()["spec"]["platform"]["vsphere"]["infrastructure"];
+    assert_eq!(infrastructure["vcenters"][0]["server"], "vc");
+    let topology = "{datacenter: dc, computeCluster: /dc/host/compute, \
+                    datastore: /dc/datastore/fast, networks: [lan]}";
+    assert_eq!(infrastructure["failureDomains"][0]["topology"], parse(topology));
+}
+
+#[test]
+fn a_secret_of_the_user_is_not_overwritten_by_the_image_pull_secret() {
+    let mut hub = Hub::adopted("{}");
+    hub.settings.image_pull_secret = Some("pull".into());
+    hub.put_secret(&Kind::Secret.at("plimsoll", "pull"), keys::PULL_SECRET_KEY, "{}");
+    let writes = hub.writes;
+    hub.settle();
+    assert_eq!(hub.writes, writes);
+}

@@ -1,0 +1,28 @@
+//! A promise that holds across replicas, as its Lease stores it.
+
+use serde_json::value::RawValue;
+
+use super::json::{self, DecodeError};
+use super::meta::MetaOnly;
+
+/// The name of both the label that marks such a Lease and the annotation that holds its JSON.
+pub const MARK: &str = "plimsoll.dev/reservation";
+pub const LABEL_SELECTOR: &str = "plimsoll.dev/reservation=true";
+
+/// A reservation as it was read.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub content: Option<String>,
+    /// `None` if its Lease does not exist.
+    pub version: Option<String>,
+}
+
+impl Stored {
+    pub fn of(lease: &RawValue) -> Result<Self, DecodeError> {
+        let MetaOnly { mut metadata } = json::decode(lease)?;
+        Ok(Self {
+            content: metadata.annotations.remove(MARK),
+            version: Some(metadata.resource_version),
+        })
+    }
+}

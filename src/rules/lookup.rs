@@ -1,0 +1,34 @@
+//! What a rule can ask for beyond the snapshot.
+
+use std::collections::HashMap;
+
+use serde_json::value::RawValue;
+
+use crate::model::reservation::Stored;
+use crate::model::resource::Resource;
+use crate::model::{Key, Selection};
+use crate::signature::{Signer, Untrusted};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Lookup {
+    Object(&'static Resource, Key),
+    List(&'static Resource, Selection),
+    /// Those objects of a resource that need the CSI driver of this name.
+    DriverUsers(&'static Resource, String),
+    Reservation(String),
+    /// Whether an image is signed, by the ConfigMap of this name in Plimsoll's namespace.
+    Signature {
+        config_map: String,
+        image: String,
+    },
+}
+
+pub enum Answer {
+    Objects(Vec<Box<RawValue>>),
+    Reservation(Stored),
+    Signature(Result<Vec<Signer>, Untrusted>),
+    Forbidden,
+    Failed(String),
+}
+
+pub type Answers = HashMap<Lookup, Answer>;

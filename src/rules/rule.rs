@@ -1,0 +1,167 @@
+//! What the [table](super::table) is made of: rules, and the ways by which objects reach them.
+
+use super::Operation::{Create, Update};
+use super::{Context, Operation, Outcome, Phase, Request};
+use crate::config::{Config, FailurePolicy, Mode};
+use crate::hooks;
+use crate::model::Selection;
+use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS, PODS, Resource};
+
+pub type Check = fn(&Context) -> Outcome;
+
+pub struct Rule {
+    pub name: &'static str,
+    pub default_mode: Mode,
+    pub steps: &'static [(&'static Route, Check)],
+    /// What it asks of objects that are already stored. Each is put to it as a new one.
+    pub audits: &'static [(Stored, Check)],
+    /// It denies when it cannot decide. Other rules allow, with a warning.
+    pub fails_closed: bool,
+    /// Neither the global mode nor an exemption holds it back.
+    pub unconditional: bool,
+    /// Whether it has the settings that it needs to run at all.
+    pub configured: fn(&Config) -> bool,
+}
+
+/// One webhook. No two routes of a phase may match the same request, or its rules would run twice.
+#[derive(Debug)]
+pub struct Route {
+    pub name: &'static str,
+    pub phase: Phase,
+    pub resources: &'static [&'static Resource],
+    pub operations: &'static [Operation],
+    /// It sees only objects that opt in to hooks, before or after the request.
+    pub hooked_only: bool,
+    /// CEL that spares needless calls. Rules must not count on it: `plimsoll check` has no CEL.
+    pub condition: Option<&'static str>,
+    pub reserves: bool,
+    pub failure_policy: fn(&Config) -> FailurePolicy,
+}
+
+/// The objects of one resource that an audit lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stored {
+    pub resource: &'static Resource,
+    label: Option<&'static str>,
+    unset_field: Option<&'static str>,
+}
+
+impl Stored {
+    pub(super) const UNSCHEDULED_PODS: Self =
+        Self { unset_field: Some("spec.nodeName"), ..Self::all(PODS) };
+
+    pub(super) const fn all(resource: &'static Resource) -> Self {
+        Self { resource, label: None, unset_field: None }
+    }
+
+    pub(super) const fn hooked(resource: &'static Resource) -> Self {
+        Self { label: Some(hooks::LABEL_SELECTOR), ..Self::all(resource) }
+    }
+
+    pub fn selection(self) -> Selection {
+        let field = self.unset_field.map(|field| (field, String::new()));
+        Selection { field, label: self.label, ..Selection::default() }
+    }
+}
+
+impl Rule {
+    pub(super) const fn enforced(
+        name: &'static str,
+        steps: &'static [(&'static Route, Check)],
+    ) -> Self {
+        Self {
+            name,
+            default_mode: Mode::Enforce,
+            steps,
+            audits: &[],
+            fails_closed: false,
+            unconditional: false,
+            configured: |_| true,
+        }
+    }
+
+    pub(super) const fn advisory(
+        name: &'static str,
+        steps: &'static [(&'static Route, Check)],
+    ) -> Self {
+        Self { default_mode: Mode::Warn, ..Self::enforced(name, steps) }
+    }
+
+    pub(super) const fn auditing(self, audits: &'static [(Stored, Check)]) -> Self {
+        Self { audits, ..self }
+    }
+
+    pub(super) const fn failing_closed(self) -> Self {
+        Self { fails_closed: true, ..self }
+    }
+
+    pub(super) const fn unconditional(self) -> Self {
+        Self { unconditional: true, ..self }
+    }
+
+    pub fn mode(&self, config: &Config) -> Mode {
+        let own = config.rules.get(self.name).copied().unwrap_or(self.default_mode);
+        match ((self.configured)(config), self.unconditional) {
+            (false, _) => Mode::Off,
+            (true, true) => own,
+            (true, false) => own.min(config.mode),
+        }
+    }
+
+    /// What this rule runs for a request, if anything.
+    pub fn check(&self, phase: Phase, request: &Request) -> Option<Check> {
+        self.steps
+            .iter()
+            .find(|(route, _)| route.phase == phase && route.resource_of(request).is_some())
+            .map(|(_, check)| *check)
+    }
+}
+
+impl Route {
+    pub(super) const fn new(
+        name: &'static str,
+        phase: Phase,
+        resources: &'static [&'static Resource],
+        operations: &'static [Operation],
+    ) -> Self {
+        let failure_policy = |_: &Config| FailurePolicy::Ignore;
+        Self {
+            name,
+            phase,
+            resources,
+            operations,
+            hooked_only: false,
+            condition: None,
+            reserves: false,
+            failure_policy,
+        }
+    }
+
+    /// Admitting one of these unrendered would roll out pods whose image is `${DRIVER_IMAGE}`.
+    pub(super) const fn workloads(phase: Phase) -> Self {
+        let route = Self::new("workloads", phase, &[DEPLOYMENTS, DAEMON_SETS], &[Create, Update]);
+        Self { hooked_only: true, failure_policy: |_| FailurePolicy::Fail, ..route }
+    }
+
+    /// While releases are verified, an outage must not let an unsigned one in.
+    pub(super) const fn guarding_releases(self) -> Self {
+        let failure_policy = |config: &Config| match config.release_verification {
+            Some(_) => FailurePolicy::Fail,
+            None => FailurePolicy::Ignore,
+        };
+        Self { failure_policy, ..self }
+    }
+
+    pub(super) const fn when(self, condition: &'static str) -> Self {
+        Self { condition: Some(condition), ..self }
+    }
+
+    pub(super) const fn reserving(self) -> Self {
+        Self { reserves: true, ..self }
+    }
+
+    pub fn resource_of(&self, request: &Request) -> Option<&'static Resource> {
+        let resource = self.resources.iter().find(|resource| request.is_for(resource))?;
+        self.operations.contains(&request.operation).then_some(resource)
+    }
+}

@@ -1,0 +1,205 @@
+//! Which rule sees which request. Dispatch and the webhook configurations both come from here.
+
+use std::sync::LazyLock;
+
+use super::Operation::{Create, Delete, Update};
+use super::Phase::{Mutate, Validate};
+pub use super::rule::{Check, Route, Rule, Stored};
+use crate::config::Names;
+use crate::model::resource::{
+    CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
+    HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, PODS, STATEFUL_SETS, STORAGE_CLASSES,
+};
+use crate::rules::hive::{cluster_deployment, install_config, release_signature};
+use crate::rules::{capacity, driver, storage_class, workload};
+
+/// In the order that they run. A rule that reserves comes after those that could deny.
+pub static RULES: &[&Rule] = &[
+    &DEFAULT_CLASS,
+    &Rule::enforced("namespace-default-class", &[(&NEW_CLAIMS, storage_class::namespace_default)])
+        .auditing(&[(Stored::all(CLAIMS), storage_class::missed_namespace_default)]),
+    &Rule::advisory("claim-class", &[(&CLAIM_CHECKS, storage_class::claim_class)])
+        .auditing(&[(Stored::all(CLAIMS), storage_class::claim_class)]),
+    &Rule::advisory("class-in-use", &[(&CLASS_DELETIONS, storage_class::class_in_use)]),
+    &Rule::advisory(
+        "claim-fits",
+        &[
+            (&CLAIM_CHECKS, capacity::claim_fits),
+            (&CLAIM_UPDATES, capacity::claim_fits),
+            (&NEW_STATEFUL_SETS, capacity::templates_fit),
+        ],
+    )
+    .auditing(&[(Stored::all(CLAIMS), capacity::waiting_claim_fits)]),
+    &CLAIMS_FIT_TOGETHER,
+    &Rule::enforced("capacity-steering", &[(&NEW_PODS, capacity::steer)]),
+    &Rule::enforced(
+        "pool-overcommit",
+        &[(&CLAIM_CHECKS, capacity::pool_overcommit), (&CLAIM_UPDATES, capacity::pool_overcommit)],
+    ),
+    &WORKLOAD_HOOKS,
+    &DRIVER_SPEC,
+    &Rule::advisory("driver-in-use", &[(&DRIVER_DELETIONS, driver::in_use)]),
+    &Rule::enforced(
+        "cluster-deployment",
+        &[
+            (&CLUSTER_LABELS, cluster_deployment::label),
+            (&NEW_CLUSTERS, cluster_deployment::check),
+            (&CLUSTER_CHANGES, cluster_deployment::check),
+        ],
+    )
+    .auditing(&[(Stored::all(CLUSTER_DEPLOYMENTS), cluster_deployment::check_stored)]),
+    &INSTALL_CONFIG,
+    &RELEASE_SIGNATURE,
+    &Rule::enforced(
+        "unresolved-placeholder",
+        &[(&WORKLOAD_CHECKS, workload::unresolved_placeholder)],
+    )
+    .auditing(&[
+        (Stored::hooked(DEPLOYMENTS), workload::stored_placeholder),
+        (Stored::hooked(DAEMON_SETS), workload::stored_placeholder),
+    ])
+    .failing_closed()
+    .unconditional(),
+    &Rule::advisory("rollout-can-finish", &[(&WORKLOAD_CHECKS, workload::rollout_can_finish)])
+        .auditing(&[(Stored::hooked(DEPLOYMENTS), workload::rollout_can_finish)]),
+];
+
+pub static DEFAULT_CLASS: Rule = Rule::enforced(
+    "default-class",
+    &[(&CLASSES, storage_class::default_class), (&CLASS_DELETIONS, storage_class::release_default)],
+)
+.auditing(&[(Stored::all(STORAGE_CLASSES), storage_class::stored_default)]);
+pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
+    "claims-fit-together",
+    &[
+        (&POD_CHECKS, capacity::fit_some_node),
+        (&CLAIM_CHECKS, capacity::fit_chosen_node),
+        (&CLAIM_UPDATES, capacity::fit_chosen_node),
+    ],
+)
+.auditing(&[(Stored::UNSCHEDULED_PODS, capacity::waiting_pod_fits)]);
+pub static WORKLOAD_HOOKS: Rule =
+    Rule::enforced("workload-hooks", &[(&WORKLOADS, workload::hooks)])
+        .auditing(&[
+            (Stored::hooked(DEPLOYMENTS), workload::hooks_are_current),
+            (Stored::hooked(DAEMON_SETS), workload::hooks_are_current),
+        ])
+        .failing_closed();
+pub static DRIVER_SPEC: Rule =
+    Rule::enforced("driver-spec", &[(&DRIVERS, driver::spec)]).auditing(&[
+        (Stored::all(MANAGED_DRIVERS), driver::whole_spec),
+        (Stored::all(IBM_BLOCK_CSIS), driver::whole_spec),
+        (Stored::all(HOST_DEFINERS), driver::whole_spec),
+    ]);
+pub static INSTALL_CONFIG: Rule = Rule::enforced(
+    "install-config",
+    &[(&NEW_CLUSTERS, install_config::check), (&CLUSTER_CHANGES, install_config::check)],
+)
+.auditing(&[(Stored::all(CLUSTER_DEPLOYMENTS), install_config::check)]);
+pub static RELEASE_SIGNATURE: Rule = Rule {
+    configured: |config| config.release_verification.is_some(),
+    ..Rule::enforced(
+        "release-signature",
+        &[
+            (&NEW_CLUSTERS, release_signature::check_deployment),
+            (&CLUSTER_CHANGES, release_signature::check_deployment),
+            (&IMAGE_SETS, release_signature::check_image_set),
+        ],
+    )
+    .auditing(&[
+        (Stored::all(CLUSTER_DEPLOYMENTS), release_signature::check_deployment),
+        (Stored::all(CLUSTER_IMAGE_SETS), release_signature::check_image_set),
+    ])
+    .failing_closed()
+};
+
+static CLASSES: Route =
+    Route::new("classes", Mutate, &[STORAGE_CLASSES], &[Create, Update]).reserving();
+static CLASS_DELETIONS: Route =
+    Route::new("classes", Validate, &[STORAGE_CLASSES], &[Delete]).reserving();
+static NEW_CLAIMS: Route = Route::new("claims", Mutate, &[CLAIMS], &[Create]);
+static CLAIM_CHECKS: Route = Route::new("claims", Validate, &[CLAIMS], &[Create]).reserving();
+static CLAIM_UPDATES: Route = Route::new("claim-updates", Validate, &[CLAIMS], &[Update])
+    .when(capacity::GETS_NODE_OR_GROWS)
+    .reserving();
+static NEW_PODS: Route = Route::new("pods", Mutate, &[PODS], &[Create]).when(capacity::HAS_CLAIMS);
+static POD_CHECKS: Route =
+    Route::new("pods", Validate, &[PODS], &[Create]).when(capacity::HAS_CLAIMS);
+static NEW_STATEFUL_SETS: Route = Route::new("statefulsets", Validate, &[STATEFUL_SETS], &[Create])
+    .when("has(object.spec.volumeClaimTemplates)");
+static WORKLOADS: Route = Route::workloads(Mutate);
+static WORKLOAD_CHECKS: Route = Route::workloads(Validate);
+static DRIVERS: Route = Route::new(
+    "drivers",
+    Validate,
+    &[MANAGED_DRIVERS, IBM_BLOCK_CSIS, HOST_DEFINERS],
+    &[Create, Update],
+);
+static DRIVER_DELETIONS: Route = Route::new(
+    "driver-deletions",
+    Validate,
+    &[MANAGED_DRIVERS, IBM_BLOCK_CSIS, CSI_DRIVERS],
+    &[Delete],
+);
+static CLUSTER_LABELS: Route =
+    Route::new("cluster-deployments", Mutate, &[CLUSTER_DEPLOYMENTS], &[Create, Update]);
+static NEW_CLUSTERS: Route =
+    Route::new("new-cluster-deployments", Validate, &[CLUSTER_DEPLOYMENTS], &[Create])
+        .guarding_releases();
+static CLUSTER_CHANGES: Route =
+    Route::new("cluster-deployments", Validate, &[CLUSTER_DEPLOYMENTS], &[Update, Delete]);
+static IMAGE_SETS: Route =
+    Route::new("cluster-image-sets", Validate, &[CLUSTER_IMAGE_SETS], &[Create, Update])
+        .guarding_releases();
+
+/// What a configuration may name.
+pub static NAMES: LazyLock<Names> = LazyLock::new(|| Names {
+    rules: RULES.iter().map(|rule| rule.name).collect(),
+    webhooks: routes().iter().map(|route| route.name).collect(),
+});
+
+/// Every route that some rule uses, once.
+pub fn routes() -> Vec<&'static Route> {
+    let mut routes: Vec<&Route> =
+        RULES.iter().flat_map(|rule| rule.steps).map(|(route, _)| *route).collect();
+    routes.sort_by_key(|route| (route.phase.as_str(), route.name));
+    routes.dedup_by(|a, b| std::ptr::eq(*a, *b));
+    routes
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn no_request_matches_two_webhooks_of_one_phase() {
+        let (mut requests, mut names) = (HashSet::new(), HashSet::new());
+        for route in routes() {
+            assert!(names.insert((route.phase.as_str(), route.name)), "{route:?}");
+            for resource in route.resources {
+                for operation in route.operations {
+                    assert!(
+                        requests.insert((route.phase.as_str(), resource, operation.as_str())),
+                        "{route:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    /// Two rules patching one object could each create the same missing parent.
+    #[test]
+    fn each_mutating_webhook_has_one_rule_and_sees_no_deletion() {
+        for route in routes().into_iter().filter(|route| route.phase == Mutate) {
+            let steps = RULES.iter().flat_map(|rule| rule.steps);
+            assert_eq!(
+                steps.filter(|(used, _)| std::ptr::eq(*used, route)).count(),
+                1,
+                "{route:?}"
+            );
+            assert!(!route.operations.contains(&Delete), "{route:?}");
+        }
+    }
+}
