@@ -20,7 +20,7 @@ use crate::model::meta::MetaOnly;
 use crate::model::resource::Resource;
 use crate::model::{Key, json};
 use crate::rules::Request;
-use crate::rules::table::{Check, RULES, Rule, Stored};
+use crate::rules::table::{AuditScope, Check, RULES, Rule};
 
 /// For what one object needs fetched, such as a signature.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -85,7 +85,7 @@ impl Audit {
 }
 
 /// What to list, and for which rules. Nothing is listed for a rule that is off.
-pub fn plan(config: &Config) -> BTreeMap<Stored, Checks> {
+pub fn plan(config: &Config) -> BTreeMap<AuditScope, Checks> {
     let mut plan = BTreeMap::<_, Checks>::new();
     for &rule in RULES.iter().filter(|rule| rule.mode(config) != Mode::Off) {
         for &(stored, check) in rule.audits {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::capacity::Ledger;
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::{Demand, Fresh};
-use crate::hooks::{Digest, Reported, Source, SourceKind};
+use crate::hooks::{ClusterInfo, Digest, Source, SourceKind};
 use crate::model::Key;
 use crate::model::change::Table;
 use crate::model::storage_class::{Class, in_effect};
@@ -21,7 +21,7 @@ pub struct Snapshot {
     /// Every Namespace, with its own default class if it has one.
     pub namespace_defaults: Table<Option<String>>,
     pub ledger: Ledger,
-    pub reported: Reported,
+    pub cluster_info: ClusterInfo,
     /// The Nodes with a topology label of IBM's driver.
     pub ibm_topology_nodes: BTreeSet<Key>,
     /// What each workload that opts in to hooks refers to.

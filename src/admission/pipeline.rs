@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Decision, probe};
-use crate::cluster::{Cluster, Turn, Written};
+use crate::cluster::{Cluster, ReservationLock, Written};
 use crate::config::reload::Live;
 use crate::config::{Config, Mode};
 use crate::metrics::{Counters, Metrics};
@@ -48,7 +48,7 @@ pub struct Evaluation<'a> {
     config: Arc<Config>,
     deadline: Instant,
     answers: Answers,
-    turns: Vec<Turn>,
+    locks: Vec<ReservationLock>,
 }
 
 impl Pipeline {
@@ -74,7 +74,7 @@ impl Pipeline {
             config: self.config.borrow().clone(),
             deadline,
             answers: Answers::new(),
-            turns: Vec::new(),
+            locks: Vec::new(),
         }
     }
 
@@ -179,9 +179,9 @@ impl Evaluation<'_> {
         for lookup in &lookups {
             if let Lookup::Reservation(name) = lookup
                 && !self.request.dry_run
-                && !self.turns.iter().any(|turn| turn.is_at(name))
+                && !self.locks.iter().any(|lock| lock.is_for(name))
             {
-                self.turns.push(self.cluster.turn_at(name).await);
+                self.locks.push(self.cluster.lock_reservation(name).await);
             }
         }
         let answers =
@@ -209,7 +209,9 @@ impl Evaluation<'_> {
                     .map_err(|_| Failure::TimedOut)??
                     == Written::Done
             {
-                verdict.notices.drain(..).for_each(|notice| self.cluster.publish(notice));
+                for (regarding, event) in verdict.events.drain(..) {
+                    self.cluster.publish(regarding, event);
+                }
                 return Ok(verdict);
             }
             // Another replica wrote first. Judge again, by what it wrote.

@@ -16,7 +16,7 @@ use super::workloads::{Held, Workloads};
 use crate::model::Key;
 use crate::model::json::{self, DecodeError};
 use crate::model::quantity::Quantity;
-use crate::model::reservation::Stored;
+use crate::model::reservation::Reservation;
 
 /// How long an admitted update has to land and to reach the watch.
 pub const LANDING: SignedDuration = SignedDuration::from_secs(30);
@@ -132,7 +132,7 @@ pub struct Book {
 }
 
 impl Book {
-    pub fn read(stored: &Stored) -> Result<Self, DecodeError> {
+    pub fn read(stored: &Reservation) -> Result<Self, DecodeError> {
         serde_json::from_str(stored.content.as_deref().unwrap_or_default()).map_err(|error| {
             DecodeError {
                 field: "metadata.annotations".to_owned(),

@@ -18,7 +18,7 @@ pub struct Placement<'a> {
 }
 
 /// What a placement comes to.
-pub struct Outcome<'a> {
+pub struct Placed<'a> {
     /// The books to store if the update is admitted, by name.
     pub books: Vec<(&'a str, Book)>,
     /// The roomiest pool of a class that does not fit the node.
@@ -41,8 +41,8 @@ impl<'a> WhatIf<'a> {
     /// Judges a placement by the `stored` books, as just read from the API server.
     ///
     /// Nothing says which of a node's pools its driver will use, so the claims enter them all.
-    pub fn place(self, placement: &Placement<'a>, mut stored: HashMap<&str, Book>) -> Outcome<'a> {
-        let mut outcome = Outcome { books: Vec::new(), shortfall: None, fits_alone: true };
+    pub fn place(self, placement: &Placement<'a>, mut stored: HashMap<&str, Book>) -> Placed<'a> {
+        let mut placed = Placed { books: Vec::new(), shortfall: None, fits_alone: true };
         let mut promised = true;
         for group in &placement.demand.groups {
             let mut rooms = Vec::new();
@@ -56,18 +56,18 @@ impl<'a> WhatIf<'a> {
                     self.enter(&mut book, placement, group.namespace, name, claim);
                 }
                 book.trim();
-                outcome.books.push((&pool.book, book));
+                placed.books.push((&pool.book, book));
             }
             if let Some(room) = roomiest(rooms.iter().copied()).filter(|room| !room.fits()) {
-                outcome.shortfall.get_or_insert(room);
-                outcome.fits_alone &= rooms.iter().any(|room| room.fits_with(room.pending));
+                placed.shortfall.get_or_insert(room);
+                placed.fits_alone &= rooms.iter().any(|room| room.fits_with(room.pending));
             }
         }
         // The claims were let in together at the first, and to refuse the next would strand it.
         if promised {
-            outcome.shortfall = None;
+            placed.shortfall = None;
         }
-        outcome
+        placed
     }
 
     fn open(self, pool: &Pool, stored: Option<Book>) -> Book {

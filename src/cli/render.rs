@@ -14,7 +14,7 @@ use crate::driver::json::{self, text};
 use crate::driver::managed::{Assets, ManagedDriver, State};
 use crate::driver::object::{Manifest, ObjectId, Part};
 use crate::driver::owner::{DriverKind, Owner};
-use crate::driver::{self, Unfit};
+use crate::driver::{self, InvalidSpec};
 use crate::input::manifests::{self, Document};
 use crate::model::Key;
 use crate::model::resource::CONFIG_MAPS;
@@ -118,7 +118,7 @@ async fn render(
 ) -> anyhow::Result<Vec<Manifest>> {
     let Loaded { cluster, config, .. } = state;
     let allowed = &config.drivers.allowed_registries;
-    Unfit::unless_empty(driver::check(kind, &resource, allowed))?;
+    InvalidSpec::unless_empty(driver::check(kind, &resource, allowed))?;
     let ObjectId { namespace, name, .. } = ObjectId::of(&resource);
     ensure!(!name.is_empty(), "metadata.name is required");
     if kind != DriverKind::Managed {
@@ -126,12 +126,12 @@ async fn render(
             json::set(&mut resource, "/metadata", "namespace", "default");
         }
         let owner = Owner { kind, key: Key::new(text(&resource, "/metadata/namespace"), name) };
-        Unfit::unless_empty(Vec::from_iter(ibm::misplaced(&owner, &config.drivers.ibm)))?;
-        let install = Install::read(kind, &resource).map_err(Unfit::from)?;
+        InvalidSpec::unless_empty(Vec::from_iter(ibm::misplaced(&owner, &config.drivers.ibm)))?;
+        let install = Install::read(kind, &resource).map_err(InvalidSpec::from)?;
         return Ok(install.manifests(Site::new(&config.drivers.ibm, &cluster.snapshot())));
     }
 
-    let spec = ManagedDriver::read(&resource).map_err(Unfit::from)?.spec;
+    let spec = ManagedDriver::read(&resource).map_err(InvalidSpec::from)?.spec;
     let mut inputs = DriverInputs::new(cluster, config);
     let settings = inputs.settings(&name, &spec).await?;
     if settings.management != State::Managed {

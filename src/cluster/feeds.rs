@@ -11,11 +11,11 @@ use crate::capacity::book::{self, Book};
 use crate::capacity::{consumers, fold, storage};
 use crate::config::Config;
 use crate::driver::ibm;
-use crate::hooks::{self, Asks, Digest, Reported, Source, SourceKind};
+use crate::hooks::{self, ClusterInfo, Digest, HookAnnotations, Source, SourceKind};
 use crate::model::change::{Change, Table};
 use crate::model::json::DecodeError;
 use crate::model::meta::MetaOnly;
-use crate::model::reservation::{self, Stored};
+use crate::model::reservation::{self, Reservation};
 use crate::model::resource::{
     API_SERVERS, CAPACITIES, CLAIMS, CONFIG_MAPS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
     INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS, STORAGE_CLASSES,
@@ -72,19 +72,19 @@ pub static FEEDS: &[Feed] = &[
     Feed::all(NODES, |snapshot, change| {
         let node = change.decode()?;
         ibm::fold_node(&node, &mut snapshot.ibm_topology_nodes);
-        snapshot.reported.update_node(node);
+        snapshot.cluster_info.update_node(node);
         fold_ledger::<storage::Node>(snapshot, change)
     }),
     Feed::some(INFRASTRUCTURES, singleton, |snapshot, change| {
-        snapshot.reported.update_infrastructure(change.decode()?);
+        snapshot.cluster_info.update_infrastructure(change.decode()?);
         Ok(())
     }),
     Feed::some(PROXIES, singleton, |snapshot, change| {
-        snapshot.reported.update_proxy(change.decode()?);
+        snapshot.cluster_info.update_proxy(change.decode()?);
         Ok(())
     }),
     Feed::some(API_SERVERS, singleton, |snapshot, change| {
-        snapshot.reported.update_api_server(change.decode()?);
+        snapshot.cluster_info.update_api_server(change.decode()?);
         Ok(())
     }),
     Feed::some(
@@ -150,7 +150,7 @@ fn own_reservations(wants: &Wants) -> Vec<Selection> {
 }
 
 fn singleton(_: &Wants) -> Vec<Selection> {
-    vec![Selection::one(&Key::cluster(Reported::SINGLETON))]
+    vec![Selection::one(&Key::cluster(ClusterInfo::SINGLETON))]
 }
 
 fn release_verification(wants: &Wants) -> Vec<Selection> {
@@ -197,7 +197,7 @@ fn fold_ledger<V: fold::Fold + DeserializeOwned>(
 /// Folds an event on a reservation's Lease, if it is a pool's.
 fn fold_lease(snapshot: &mut Snapshot, change: Change<&RawValue>) -> Result<(), DecodeError> {
     if !matches!(change, Change::Apply(key, _) if !key.name.starts_with(book::PREFIX)) {
-        let book = change.try_map(|lease| Book::read(&Stored::of(lease)?))?;
+        let book = change.try_map(|lease| Book::read(&Reservation::of(lease)?))?;
         snapshot.ledger.fold(book, Timestamp::now());
     }
     Ok(())
@@ -209,10 +209,10 @@ fn fold_workload(
 ) -> Result<(), DecodeError> {
     let namespace = if let Change::Apply(key, _) = change { &*key.namespace } else { "" };
     let sources = |workload: Tree| {
-        let asks = Asks::read(workload.root(), namespace, false)
+        let annotations = HookAnnotations::read(workload.root(), namespace, false)
             .ok()
             .filter(|_| hooks::is_hooked(workload.root()))?;
-        Some(asks.sources().into_iter().cloned().collect())
+        Some(annotations.sources().into_iter().cloned().collect())
     };
     change.decode()?.filter_map(sources).fold_into(table);
     Ok(())

@@ -29,7 +29,7 @@ use tokio::sync::watch;
 
 use self::feeds::Feed;
 pub use self::feeds::{hooked_workloads, watched};
-pub use self::reservations::{Turn, Written};
+pub use self::reservations::{ReservationLock, Written};
 use crate::metrics::{Counters, Metrics};
 use crate::model::change::Change;
 use crate::model::json::DecodeError;
@@ -43,7 +43,7 @@ pub struct Cluster {
     client: Option<Client>,
     /// Set only for a server. A command reads the cluster, and keeps its reservations to itself.
     recorder: Option<Recorder>,
-    turns: reservations::Turns,
+    locks: reservations::ReservationLocks,
     /// True from when every watch has had its first list.
     synced: watch::Sender<bool>,
     /// The watches that have not, and why.
@@ -88,7 +88,7 @@ impl Cluster {
             synced: watch::Sender::new(client.is_none()),
             client,
             recorder: None,
-            turns: reservations::Turns::default(),
+            locks: reservations::ReservationLocks::default(),
             waiting: Mutex::default(),
             changed: watch::Sender::new(()),
             skipped: metrics

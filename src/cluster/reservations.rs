@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::{Cluster, api};
 use crate::input::manifests::Manifest;
 use crate::model::Key;
-use crate::model::reservation::{MARK, Stored};
+use crate::model::reservation::{MARK, Reservation};
 use crate::model::resource::LEASES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,20 +25,20 @@ pub enum Written {
 
 /// The requests of one replica queue for a reservation, rather than fail each other's writes.
 #[derive(Default)]
-pub struct Turns(parking_lot::Mutex<HashMap<String, Weak<Mutex<String>>>>);
+pub struct ReservationLocks(parking_lot::Mutex<HashMap<String, Weak<Mutex<String>>>>);
 
-pub struct Turn(OwnedMutexGuard<String>);
+pub struct ReservationLock(OwnedMutexGuard<String>);
 
-impl Turn {
-    pub fn is_at(&self, name: &str) -> bool {
+impl ReservationLock {
+    pub fn is_for(&self, name: &str) -> bool {
         *self.0 == name
     }
 }
 
 impl Cluster {
-    pub async fn turn_at(&self, name: &str) -> Turn {
+    pub async fn lock_reservation(&self, name: &str) -> ReservationLock {
         let queue = {
-            let mut queues = self.turns.0.lock();
+            let mut queues = self.locks.0.lock();
             queues.retain(|_, queue| queue.strong_count() > 0);
             let queue = queues
                 .get(name)
@@ -47,25 +47,25 @@ impl Cluster {
             queues.insert(name.to_owned(), Arc::downgrade(&queue));
             queue
         };
-        Turn(queue.lock_owned().await)
+        ReservationLock(queue.lock_owned().await)
     }
 
     /// `name` is that of its Lease.
-    pub async fn reservation(&self, name: &str) -> Result<Stored, kube::Error> {
+    pub async fn reservation(&self, name: &str) -> Result<Reservation, kube::Error> {
         let key = Key::new(&self.namespace, name);
         let lease = if self.recorder.is_some() {
             self.get(LEASES, &key).await?
         } else {
             self.files.read().get(LEASES, &key)
         };
-        Ok(lease.and_then(|lease| Stored::of(&lease).ok()).unwrap_or_default())
+        Ok(lease.and_then(|lease| Reservation::of(&lease).ok()).unwrap_or_default())
     }
 
     /// Replaces the content of a reservation that is still as it was `read`.
     pub async fn reserve(
         &self,
         name: &str,
-        read: &Stored,
+        read: &Reservation,
         content: &str,
     ) -> anyhow::Result<Written> {
         let lease = json!({
@@ -93,7 +93,7 @@ impl Cluster {
     }
 
     /// Deletes a reservation that is still as it was `read`.
-    pub async fn release(&self, name: &str, read: &Stored) -> anyhow::Result<Written> {
+    pub async fn release(&self, name: &str, read: &Reservation) -> anyhow::Result<Written> {
         let Some(client) = &self.client else { return Ok(Written::Done) };
         let unchanged = Preconditions { resource_version: read.version.clone(), uid: None };
         let params = DeleteParams::default().preconditions(unchanged);
@@ -104,7 +104,7 @@ impl Cluster {
     }
 }
 
-fn written(result: Result<(), kube::Error>, read: &Stored) -> anyhow::Result<Written> {
+fn written(result: Result<(), kube::Error>, read: &Reservation) -> anyhow::Result<Written> {
     let Err(error) = result else { return Ok(Written::Done) };
     match api::status(&error) {
         Some(409) => Ok(Written::Conflict),

@@ -30,15 +30,15 @@ use crate::model::finding::Finding;
 /// A driver resource that cannot be run, with the reasons.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unfit(String);
+pub struct InvalidSpec(String);
 
-impl Unfit {
+impl InvalidSpec {
     pub fn unless_empty(findings: Vec<Finding>) -> Result<(), Self> {
         listed(findings.into_iter().map(Self::from), "; ").map_or(Ok(()), |all| Err(Self(all)))
     }
 }
 
-impl From<Finding> for Unfit {
+impl From<Finding> for InvalidSpec {
     fn from(Finding { field, message, .. }: Finding) -> Self {
         Self(format!("{field}: {message}"))
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::asks::INJECT_CA_BUNDLE;
+use super::annotations::INJECT_CA_BUNDLE;
 use super::digest::CA_BUNDLE_KEY;
 use super::draft::Draft;
 use super::record::Record;
@@ -16,7 +16,7 @@ const FILE: &str = "tls-ca-bundle.pem";
 /// The ConfigMap to mount. One that was mounted stays while it is absent, so that deleting it and
 /// creating it again restarts nothing.
 pub fn source<'a>(draft: &Draft, inputs: &'a Inputs) -> Option<&'a Source> {
-    inputs.asks.ca_bundle.as_ref().filter(|source| match inputs.digests.get(source) {
+    inputs.annotations.ca_bundle.as_ref().filter(|source| match inputs.digests.get(source) {
         Some(digest) => digest.has_ca_bundle,
         None => hashes::last(draft, source, inputs).is_some(),
     })
@@ -25,7 +25,11 @@ pub fn source<'a>(draft: &Draft, inputs: &'a Inputs) -> Option<&'a Source> {
 pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
     let config_map = source(draft, inputs).map(|source| source.key.name.as_str());
     let containers = draft.containers();
-    draft.warn_of_missing_containers(INJECT_CA_BUNDLE, &inputs.asks.ca_containers, &containers);
+    draft.warn_of_missing_containers(
+        INJECT_CA_BUNDLE,
+        &inputs.annotations.ca_containers,
+        &containers,
+    );
 
     let mut mounted_by_user = false;
     for (name, container) in containers {
@@ -41,7 +45,7 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
                 .is_some_and(|path| path.trim_end_matches('/') == MOUNT_PATH)
         };
         let wanted = config_map.is_some()
-            && inputs.asks.ca_containers.contains(name.as_str())
+            && inputs.annotations.ca_containers.contains(name.as_str())
             && !mounts().any(|mount| !is_ours(&mount) && is_at_path(mount));
         mounted_by_user |=
             before.ca_volume.is_some() && mounts().any(|mount| !is_ours(&mount) && is_named(mount));

@@ -50,7 +50,7 @@ struct InfrastructureStatus {
 
 /// The index of what the cluster says about itself.
 #[derive(Debug, Default)]
-pub struct Reported {
+pub struct ClusterInfo {
     infrastructure: Option<InfrastructureStatus>,
     proxy: Option<Proxy>,
     tls: Option<TlsSettings>,
@@ -58,7 +58,7 @@ pub struct Reported {
     control_plane_nodes: BTreeSet<Key>,
 }
 
-impl Reported {
+impl ClusterInfo {
     /// The name of each of OpenShift's cluster-wide settings.
     pub const SINGLETON: &str = "cluster";
 
@@ -104,7 +104,7 @@ impl Reported {
 }
 
 fn update_singleton<T>(slot: &mut Option<T>, change: Change<T>) {
-    let singleton = Key::cluster(Reported::SINGLETON);
+    let singleton = Key::cluster(ClusterInfo::SINGLETON);
     match change {
         Change::Apply(key, value) if *key == singleton => *slot = Some(value),
         Change::Delete(key) if *key == singleton => *slot = None,
@@ -124,7 +124,7 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(reported: &'a Reported, overrides: &'a ClusterOverrides) -> Self {
+    pub fn new(reported: &'a ClusterInfo, overrides: &'a ClusterOverrides) -> Self {
         let reported_id =
             reported.infrastructure.as_ref().map(|status| status.infrastructure_name.as_str());
         let tls = overrides.tls_profile.map(TlsProfile::settings).or(reported.tls.as_ref());

@@ -10,7 +10,7 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
         before.hashes.keys().filter(|annotation| annotation.starts_with(ANNOTATION_PREFIX));
     let mut entries: Entries = recorded.map(|annotation| (annotation.clone(), None)).collect();
 
-    for source in inputs.asks.roll_on.iter().chain(ca_bundle::source(draft, inputs)) {
+    for source in inputs.annotations.roll_on.iter().chain(ca_bundle::source(draft, inputs)) {
         let current = inputs.digests.get(source).map(|digest| digest.hash.clone());
         let Some(hash) = current.or_else(|| last(draft, source, inputs)) else { continue };
         let annotation = source.annotation();
@@ -20,8 +20,11 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
         draft.record.hashes.insert(annotation.clone(), hash.clone());
         entries.insert(annotation, Some(hash));
     }
-    for source in
-        inputs.asks.sources().into_iter().filter(|source| !inputs.digests.contains_key(source))
+    for source in inputs
+        .annotations
+        .sources()
+        .into_iter()
+        .filter(|source| !inputs.digests.contains_key(source))
     {
         draft.warn(
             "metadata.annotations",

@@ -5,7 +5,7 @@
 //! it added and leave alone what the user wrote. The results equal those of openshift/library-go,
 //! so taking over a driver restarts nothing.
 
-mod asks;
+mod annotations;
 mod ca_bundle;
 mod digest;
 mod draft;
@@ -23,13 +23,13 @@ mod variables;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use self::asks::{
-    Asks, CA_BUNDLE, LABEL, LABEL_SELECTOR, REPLICAS, ROLL_ON_CONFIG_MAPS, ROLL_ON_SECRETS,
-    is_hooked,
+pub use self::annotations::{
+    CA_BUNDLE, HookAnnotations, LABEL, LABEL_SELECTOR, REPLICAS, ROLL_ON_CONFIG_MAPS,
+    ROLL_ON_SECRETS, is_hooked,
 };
 pub use self::digest::{Digest, Source, SourceKind, fnv1};
 use self::draft::Draft;
-pub use self::facts::{Facts, Reported};
+pub use self::facts::{ClusterInfo, Facts};
 pub use self::record::ANNOTATION as RECORD;
 use self::record::Record;
 pub use self::tls::TlsSettings;
@@ -42,10 +42,10 @@ use crate::model::tree::Cursor;
 
 /// Everything that a rendering depends on, besides the workload.
 pub struct Inputs<'a> {
-    pub asks: &'a Asks<'a>,
+    pub annotations: &'a HookAnnotations<'a>,
     pub facts: &'a Facts<'a>,
     pub variables: &'a Variables<'a>,
-    /// Those of [`Asks::sources`] that exist.
+    /// Those of [`HookAnnotations::sources`] that exist.
     pub digests: &'a BTreeMap<Source, Arc<Digest>>,
     /// The workload as it is stored, on an update.
     pub stored: Option<&'a Meta>,

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Inputs;
-use super::asks::INJECT_PROXY;
+use super::annotations::INJECT_PROXY;
 use super::digest::fnv1;
 use super::draft::Draft;
 use super::record::Record;
@@ -13,7 +13,7 @@ use crate::model::tree::Cursor;
 const NAMES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"];
 
 pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
-    let asked = &inputs.asks.proxy_containers;
+    let asked = &inputs.annotations.proxy_containers;
     let containers = draft.containers();
     draft.warn_of_missing_containers(INJECT_PROXY, asked, &containers);
 

@@ -9,17 +9,17 @@ use crate::model::patch::pointer;
 use crate::model::tree::Cursor;
 
 pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
-    if inputs.asks.is_deployment {
+    if inputs.annotations.is_deployment {
         node_selector(draft, before, inputs.facts.topology);
     }
-    if inputs.asks.replicas_by_topology {
+    if inputs.annotations.replicas_by_topology {
         replicas(draft, before.replicas, inputs.facts.topology);
     }
 }
 
 /// Whether this string is in an entry that [`render`] takes out.
 pub fn removes(draft: &Draft, at: Cursor, inputs: &Inputs) -> bool {
-    inputs.asks.is_deployment
+    inputs.annotations.is_deployment
         && inputs.facts.topology == Some(Topology::External)
         && ROLE_LABELS.iter().any(|role| draft.pod().get("nodeSelector").get(role).id() == at.id())
 }

@@ -11,13 +11,13 @@ pub const LABEL_SELECTOR: &str = "plimsoll.dev/reservation=true";
 
 /// A reservation as it was read.
 #[derive(Clone, Debug, Default)]
-pub struct Stored {
+pub struct Reservation {
     pub content: Option<String>,
     /// `None` if its Lease does not exist.
     pub version: Option<String>,
 }
 
-impl Stored {
+impl Reservation {
     pub fn of(lease: &RawValue) -> Result<Self, DecodeError> {
         let MetaOnly { mut metadata } = json::decode(lease)?;
         Ok(Self {

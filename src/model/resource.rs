@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use k8s_openapi::api::core::v1::ObjectReference;
+
+use super::Key;
+
 /// One kind of object, and where the API server keeps it.
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Resource {
@@ -36,6 +40,18 @@ impl Resource {
         match self.group {
             "" => self.version.to_owned(),
             group => format!("{group}/{}", self.version),
+        }
+    }
+
+    /// What an Event is about. Without the `uid`, `kubectl describe` would not show it.
+    pub fn reference(&self, key: &Key, uid: &str) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(self.api_version()),
+            kind: Some(self.kind.to_owned()),
+            name: Some(key.name.clone()),
+            namespace: self.namespaced.then(|| key.namespace.clone()),
+            uid: Some(uid.to_owned()),
+            ..ObjectReference::default()
         }
     }
 

@@ -14,12 +14,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use serde_json::json;
 
 use super::nudge::{merge, nudge};
-use super::{Term, drive};
+use super::{Manager, drive};
 use crate::cluster::api;
 use crate::config::{Config, Mode};
 use crate::model::Key;
 use crate::model::change::Table;
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::model::resource::STORAGE_CLASSES;
 use crate::model::storage_class::{Class, in_effect, is_default, set_default};
 use crate::model::text::some_of;
@@ -44,7 +44,7 @@ enum Plan {
 }
 
 struct State {
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     pace: tokio::sync::Mutex<()>,
     reported: Mutex<Option<String>>,
 }
@@ -75,23 +75,23 @@ fn plan(name: &str, classes: &Table<Class>, config: &Config) -> Plan {
     }
 }
 
-pub async fn run(term: Arc<Term>) {
-    let classes = api::dynamic(&term.client, STORAGE_CLASSES, "");
+pub async fn run(manager: Arc<Manager>) {
+    let classes = api::dynamic(&manager.client, STORAGE_CLASSES, "");
     let controller = Controller::new_with(
         classes,
         watcher::Config::default(),
         api::api_resource(STORAGE_CLASSES),
     )
-    .reconcile_all_on(class_changes(term.clone()));
+    .reconcile_all_on(class_changes(manager.clone()));
     let state = Arc::new(State {
-        term: term.clone(),
+        manager: manager.clone(),
         pace: tokio::sync::Mutex::default(),
         reported: Mutex::default(),
     });
     drive(
         "default-class",
         controller,
-        term,
+        manager,
         Box::new(move |class| state.clone().reconcile(class).boxed()),
     )
     .await;
@@ -99,8 +99,9 @@ pub async fn run(term: Arc<Term>) {
 
 impl State {
     async fn reconcile(self: Arc<Self>, class: Arc<DynamicObject>) -> anyhow::Result<Action> {
-        let plan =
-            || plan(&class.name_any(), &self.term.cluster.snapshot().classes, &self.term.config);
+        let plan = || {
+            plan(&class.name_any(), &self.manager.cluster.snapshot().classes, &self.manager.config)
+        };
         match plan() {
             Plan::Leave => {}
             Plan::Set { default } if is_default(class.annotations()) == default => {}
@@ -114,7 +115,9 @@ impl State {
                 }
             }
         }
-        if self.term.cluster.snapshot().classes.values().filter(|class| class.default).count() < 2 {
+        if self.manager.cluster.snapshot().classes.values().filter(|class| class.default).count()
+            < 2
+        {
             *self.reported.lock() = None;
         }
         Ok(Action::await_change())
@@ -122,28 +125,27 @@ impl State {
 
     async fn set(&self, class: &DynamicObject, default: bool) -> anyhow::Result<()> {
         let _turn = self.pace.lock().await;
-        let Some(stored) = nudge(&self.term, STORAGE_CLASSES, class).await? else { return Ok(()) };
+        let Some(stored) = nudge(&self.manager, STORAGE_CLASSES, class).await? else {
+            return Ok(());
+        };
         // This webhook fails open, and a pin must hold without it.
         if is_default(stored.annotations()) != default {
             let mut annotations = stored.annotations().clone();
             set_default(&mut annotations, default);
             let patch = json!({"metadata": {"resourceVersion": stored.resource_version(), "annotations": annotations}});
-            merge(&self.term, STORAGE_CLASSES, &stored, &patch).await?;
+            merge(&self.manager, STORAGE_CLASSES, &stored, &patch).await?;
         }
-        let pinned = self.term.config.default_storage_class.as_deref().unwrap_or_default();
+        let pinned = self.manager.config.default_storage_class.as_deref().unwrap_or_default();
         let (reason, what) = if default {
             ("MadeDefault", "Made default")
         } else {
             ("Demoted", "No longer default")
         };
         let note = format!("{what}, as defaultStorageClass is pinned to {pinned:?}");
-        self.term.cluster.publish(Notice::about(
-            STORAGE_CLASSES,
-            &class.metadata,
-            false,
-            reason,
-            note,
-        ));
+        self.manager.cluster.publish(
+            kube::Resource::object_ref(class, &api::api_resource(STORAGE_CLASSES)),
+            Event::normal(reason, note),
+        );
         tokio::time::sleep(PACE).await;
         Ok(())
     }
@@ -158,31 +160,28 @@ impl State {
             }
         );
         if self.reported.lock().replace(note.clone()).as_ref() != Some(&note) {
-            self.term.cluster.publish(Notice::about(
-                STORAGE_CLASSES,
-                &class.metadata,
-                true,
-                "SeveralDefaults",
-                note,
-            ));
+            self.manager.cluster.publish(
+                kube::Resource::object_ref(class, &api::api_resource(STORAGE_CLASSES)),
+                Event::warning("SeveralDefaults", note),
+            );
         }
     }
 }
 
 /// Fires when any class changes its standing, since each class's plan depends on the others.
-fn class_changes(term: Arc<Term>) -> impl Stream<Item = ()> {
-    let defaults: Gauge = term.metric(
+fn class_changes(manager: Arc<Manager>) -> impl Stream<Item = ()> {
+    let defaults: Gauge = manager.metric(
         "default_classes",
         "StorageClasses that are marked default, as the leader sees them",
     );
-    let state = (term.cluster.changes(), term, super::Zeroed(defaults), None);
-    stream::unfold(state, |(mut changes, term, defaults, before)| async move {
-        while before.as_ref() == Some(&term.cluster.snapshot().classes) {
+    let state = (manager.cluster.changes(), manager, super::Zeroed(defaults), None);
+    stream::unfold(state, |(mut changes, manager, defaults, before)| async move {
+        while before.as_ref() == Some(&manager.cluster.snapshot().classes) {
             changes.changed().await.ok()?;
         }
-        let classes = term.cluster.snapshot().classes.clone();
+        let classes = manager.cluster.snapshot().classes.clone();
         defaults.0.set(classes.values().map(|class| i64::from(class.default)).sum());
-        Some(((), (changes, term, defaults, Some(classes))))
+        Some(((), (changes, manager, defaults, Some(classes))))
     })
 }
 

@@ -10,7 +10,7 @@ use kube::runtime::controller::{self, Action, Controller};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Term;
+use super::Manager;
 use super::pacing::{BackOff, RateLimit};
 use crate::cluster::api;
 use crate::model::Key;
@@ -20,7 +20,7 @@ pub type Pass =
 
 struct Driver {
     name: &'static str,
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     pass: Pass,
     rate: Mutex<RateLimit>,
     back_off: Mutex<BackOff>,
@@ -34,16 +34,16 @@ struct Failed(anyhow::Error);
 pub async fn drive(
     name: &'static str,
     controller: Controller<DynamicObject>,
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     pass: Pass,
 ) {
     let config =
-        controller::Config::default().concurrency(term.config.reconciler.concurrency.get());
+        controller::Config::default().concurrency(manager.config.reconciler.concurrency.get());
     let driver = Arc::new(Driver {
         name,
-        rate: Mutex::new(RateLimit::new(term.config.reconciler.per_second, Instant::now())),
+        rate: Mutex::new(RateLimit::new(manager.config.reconciler.per_second, Instant::now())),
         back_off: Mutex::default(),
-        term,
+        manager,
         pass,
     });
     let results = controller.with_config(config).run(
@@ -65,7 +65,7 @@ pub fn is_stale(error: &kube::Error) -> bool {
     matches!(api::status(error), Some(404 | 409))
 }
 
-impl Term {
+impl Manager {
     /// Keeps a controller that sweeps, and so has no queue, to the rate limit.
     pub(super) async fn pace(&self) {
         sleep(Duration::from_secs(1) / self.config.reconciler.per_second.get()).await;
@@ -87,7 +87,7 @@ impl Driver {
         let (key, started) = (Key::of(&object.metadata), Instant::now());
         let result = (this.pass)(object).await;
 
-        this.term.count_pass(this.name, started, result.is_ok());
+        this.manager.count_pass(this.name, started, result.is_ok());
         if result.is_ok() {
             this.back_off.lock().succeeded(&key);
         }

@@ -34,16 +34,16 @@ use crate::config::reload::{self, Live};
 use crate::config::{Config, Controller};
 use crate::metrics::{Counters, Durations, Metrics};
 
-type Start = fn(Arc<Term>) -> BoxFuture<'static, ()>;
+type Start = fn(Arc<Manager>) -> BoxFuture<'static, ()>;
 
 const CONTROLLERS: &[(Controller, Start)] = &[
-    (Controller::DefaultClass, |term| default_class::run(term).boxed()),
-    (Controller::WorkloadHooks, |term| workload_hooks::run(term).boxed()),
-    (Controller::Capacity, |term| capacity::run(term).boxed()),
-    (Controller::Audit, |term| audit::run(term).boxed()),
-    (Controller::Drivers, |term| driver::run_managed(term).boxed()),
-    (Controller::IbmBlockCsi, |term| driver::run_ibm(term).boxed()),
-    (Controller::Hive, |term| hive::run(term).boxed()),
+    (Controller::DefaultClass, |manager| default_class::run(manager).boxed()),
+    (Controller::WorkloadHooks, |manager| workload_hooks::run(manager).boxed()),
+    (Controller::Capacity, |manager| capacity::run(manager).boxed()),
+    (Controller::Audit, |manager| audit::run(manager).boxed()),
+    (Controller::Drivers, |manager| driver::run_managed(manager).boxed()),
+    (Controller::IbmBlockCsi, |manager| driver::run_ibm(manager).boxed()),
+    (Controller::Hive, |manager| hive::run(manager).boxed()),
 ];
 
 /// What outlasts a term of leadership.
@@ -58,7 +58,7 @@ pub struct Reconciler {
 }
 
 /// One spell of leadership under one configuration.
-pub struct Term {
+pub struct Manager {
     reconciler: Arc<Reconciler>,
     pub config: Arc<Config>,
 }
@@ -101,13 +101,14 @@ impl Reconciler {
     /// Runs the controllers, afresh for each configuration, until one of them ends.
     async fn lead(self: &Arc<Self>, mut config: Live) -> Controller {
         loop {
-            let term = Arc::new(Term {
+            let manager = Arc::new(Manager {
                 reconciler: self.clone(),
                 config: config.borrow_and_update().clone(),
             });
             let enabled =
-                CONTROLLERS.iter().filter(|(name, _)| term.config.controllers.contains(name));
-            let running = enabled.map(|(name, start)| start(term.clone()).map(|()| *name).boxed());
+                CONTROLLERS.iter().filter(|(name, _)| manager.config.controllers.contains(name));
+            let running =
+                enabled.map(|(name, start)| start(manager.clone()).map(|()| *name).boxed());
             tokio::select! {
                 (ended, ..) = select_all(running.chain([std::future::pending().boxed()])) => return ended,
                 () = reload::changed(&mut config) => {}
@@ -124,7 +125,7 @@ impl Reconciler {
     }
 }
 
-impl std::ops::Deref for Term {
+impl std::ops::Deref for Manager {
     type Target = Reconciler;
 
     fn deref(&self) -> &Reconciler {

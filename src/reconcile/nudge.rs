@@ -12,7 +12,7 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Term;
+use super::Manager;
 use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::config::Mode;
 use crate::model::Key;
@@ -22,14 +22,14 @@ use crate::rules::{Phase, Request, Verdict};
 
 /// What an enforced rule would do to an update that changes nothing.
 pub async fn rehearse(
-    term: &Term,
+    manager: &Manager,
     rule: &Rule,
     resource: &Resource,
     object: &DynamicObject,
 ) -> anyhow::Result<Verdict> {
     let (key, json) = (Key::of(&object.metadata), to_raw_value(object)?);
     let request = Request::create(resource, &key, &json).updating(&json);
-    let mut evaluation = term.pipeline.begin(&request, Instant::now() + Duration::from_secs(10));
+    let mut evaluation = manager.pipeline.begin(&request, Instant::now() + Duration::from_secs(10));
     match evaluation.applicable(rule, Phase::Mutate) {
         Some((Mode::Enforce, check)) => evaluation.run(check).await.context(rule.name),
         _ => Ok(Verdict::default()),
@@ -38,15 +38,15 @@ pub async fn rehearse(
 
 /// Returns the object as it was then stored, or `None` if it is gone.
 pub async fn nudge(
-    term: &Term,
+    manager: &Manager,
     resource: &Resource,
     object: &DynamicObject,
 ) -> Result<Option<DynamicObject>, kube::Error> {
-    merge(term, resource, object, &json!({})).await
+    merge(manager, resource, object, &json!({})).await
 }
 
 pub async fn merge(
-    term: &Term,
+    manager: &Manager,
     resource: &Resource,
     object: &DynamicObject,
     patch: &Value,
@@ -54,7 +54,7 @@ pub async fn merge(
     let key = Key::of(&object.metadata);
     let params =
         PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-    match api::dynamic(&term.client, resource, &key.namespace)
+    match api::dynamic(&manager.client, resource, &key.namespace)
         .patch(&key.name, &params, &Patch::Merge(patch))
         .await
     {

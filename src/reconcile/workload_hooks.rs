@@ -14,11 +14,11 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 
 use super::nudge::{nudge, rehearse};
-use super::{Term, drive};
+use super::{Manager, drive};
 use crate::cluster::{api, hooked_workloads};
 use crate::hooks::{self, Facts};
 use crate::model::Key;
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS, Resource};
 use crate::model::text::some_of;
 use crate::rules::table::WORKLOAD_HOOKS;
@@ -28,36 +28,39 @@ const SETTLE: Duration = Duration::from_millis(500);
 /// For sources past the limit of what is watched.
 const RESYNC: Duration = Duration::from_mins(5);
 
-pub async fn run(term: Arc<Term>) {
+pub async fn run(manager: Arc<Manager>) {
     let mut controllers = vec![std::future::pending().boxed()];
-    for selection in hooked_workloads(&term.config) {
+    for selection in hooked_workloads(&manager.config) {
         for resource in [DEPLOYMENTS, DAEMON_SETS] {
-            let workloads = api::dynamic(&term.client, resource, &selection.namespace);
+            let workloads = api::dynamic(&manager.client, resource, &selection.namespace);
             let config = watcher::Config::default().labels(hooks::LABEL_SELECTOR);
             let controller = Controller::new_with(workloads, config, api::api_resource(resource))
-                .reconcile_on(changed_inputs(term.clone(), resource));
-            let shared = term.clone();
+                .reconcile_on(changed_inputs(manager.clone(), resource));
+            let shared = manager.clone();
             let pass = move |workload| reconcile(shared.clone(), resource, workload).boxed();
             controllers
-                .push(drive("workload-hooks", controller, term.clone(), Box::new(pass)).boxed());
+                .push(drive("workload-hooks", controller, manager.clone(), Box::new(pass)).boxed());
         }
     }
     select_all(controllers).await;
 }
 
 async fn reconcile(
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     resource: &'static Resource,
     workload: Arc<DynamicObject>,
 ) -> anyhow::Result<Action> {
-    let due = rehearse(&term, &WORKLOAD_HOOKS, resource, &workload).await?.patch;
+    let due = rehearse(&manager, &WORKLOAD_HOOKS, resource, &workload).await?.patch;
     if due.is_empty() {
         return Ok(Action::requeue(RESYNC));
     }
     let publish = |is_warning, reason, note| {
-        term.cluster.publish(Notice::about(resource, &workload.metadata, is_warning, reason, note));
+        manager.cluster.publish(
+            kube::Resource::object_ref(&*workload, &api::api_resource(resource)),
+            Event { is_warning, reason, note },
+        );
     };
-    let stored = match nudge(&term, resource, &workload).await {
+    let stored = match nudge(&manager, resource, &workload).await {
         Ok(Some(stored)) => stored,
         Ok(None) => return Ok(Action::await_change()),
         Err(error) => {
@@ -66,7 +69,7 @@ async fn reconcile(
         }
     };
     // The replica that answered may have been behind, or the webhook may not be registered.
-    if !rehearse(&term, &WORKLOAD_HOOKS, resource, &stored).await?.patch.is_empty() {
+    if !rehearse(&manager, &WORKLOAD_HOOKS, resource, &stored).await?.patch.is_empty() {
         bail!("the webhook did not render the workload; plimsoll doctor checks its registration");
     }
     if stored.metadata.resource_version != workload.metadata.resource_version {
@@ -82,14 +85,14 @@ async fn reconcile(
 
 /// The workloads whose facts or sources have changed. The snapshot changes far more often.
 fn changed_inputs(
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     resource: &'static Resource,
 ) -> impl Stream<Item = ObjectRef<DynamicObject>> {
     let hasher = RandomState::new();
-    let changes = term.cluster.changes();
+    let changes = manager.cluster.changes();
     let fingerprints = move || -> HashMap<Key, u64> {
-        let snapshot = term.cluster.snapshot();
-        let facts = hasher.hash_one(Facts::new(&snapshot.reported, &term.config.cluster));
+        let snapshot = manager.cluster.snapshot();
+        let facts = hasher.hash_one(Facts::new(&snapshot.cluster_info, &manager.config.cluster));
         let workloads = if resource == DEPLOYMENTS {
             &snapshot.hooked_deployments
         } else {

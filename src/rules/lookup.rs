@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
-use crate::model::reservation::Stored;
+use crate::model::reservation::Reservation;
 use crate::model::resource::Resource;
 use crate::model::{Key, Selection};
 use crate::signature::{Signer, Untrusted};
@@ -25,7 +25,7 @@ pub enum Lookup {
 
 pub enum Answer {
     Objects(Vec<Box<RawValue>>),
-    Reservation(Stored),
+    Reservation(Reservation),
     Signature(Result<Vec<Signer>, Untrusted>),
     Forbidden,
     Failed(String),

@@ -14,7 +14,7 @@ pub struct Rule {
     pub default_mode: Mode,
     pub steps: &'static [(&'static Route, Check)],
     /// What it asks of objects that are already stored. Each is put to it as a new one.
-    pub audits: &'static [(Stored, Check)],
+    pub audits: &'static [(AuditScope, Check)],
     /// It denies when it cannot decide. Other rules allow, with a warning.
     pub fails_closed: bool,
     /// Neither the global mode nor an exemption holds it back.
@@ -40,13 +40,13 @@ pub struct Route {
 
 /// The objects of one resource that an audit lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stored {
+pub struct AuditScope {
     pub resource: &'static Resource,
     label: Option<&'static str>,
     unset_field: Option<&'static str>,
 }
 
-impl Stored {
+impl AuditScope {
     pub(super) const UNSCHEDULED_PODS: Self =
         Self { unset_field: Some("spec.nodeName"), ..Self::all(PODS) };
 
@@ -87,7 +87,7 @@ impl Rule {
         Self { default_mode: Mode::Warn, ..Self::enforced(name, steps) }
     }
 
-    pub(super) const fn auditing(self, audits: &'static [(Stored, Check)]) -> Self {
+    pub(super) const fn auditing(self, audits: &'static [(AuditScope, Check)]) -> Self {
         Self { audits, ..self }
     }
 

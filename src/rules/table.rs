@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::Operation::{Create, Delete, Update};
 use super::Phase::{Mutate, Validate};
-pub use super::rule::{Check, Route, Rule, Stored};
+pub use super::rule::{AuditScope, Check, Route, Rule};
 use crate::config::Names;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
@@ -17,9 +17,9 @@ use crate::rules::{capacity, driver, storage_class, workload};
 pub static RULES: &[&Rule] = &[
     &DEFAULT_CLASS,
     &Rule::enforced("namespace-default-class", &[(&NEW_CLAIMS, storage_class::namespace_default)])
-        .auditing(&[(Stored::all(CLAIMS), storage_class::missed_namespace_default)]),
+        .auditing(&[(AuditScope::all(CLAIMS), storage_class::missed_namespace_default)]),
     &Rule::advisory("claim-class", &[(&CLAIM_CHECKS, storage_class::claim_class)])
-        .auditing(&[(Stored::all(CLAIMS), storage_class::claim_class)]),
+        .auditing(&[(AuditScope::all(CLAIMS), storage_class::claim_class)]),
     &Rule::advisory("class-in-use", &[(&CLASS_DELETIONS, storage_class::class_in_use)]),
     &Rule::advisory(
         "claim-fits",
@@ -29,7 +29,7 @@ pub static RULES: &[&Rule] = &[
             (&NEW_STATEFUL_SETS, capacity::templates_fit),
         ],
     )
-    .auditing(&[(Stored::all(CLAIMS), capacity::waiting_claim_fits)]),
+    .auditing(&[(AuditScope::all(CLAIMS), capacity::waiting_claim_fits)]),
     &CLAIMS_FIT_TOGETHER,
     &Rule::enforced("capacity-steering", &[(&NEW_PODS, capacity::steer)]),
     &Rule::enforced(
@@ -47,7 +47,7 @@ pub static RULES: &[&Rule] = &[
             (&CLUSTER_CHANGES, cluster_deployment::check),
         ],
     )
-    .auditing(&[(Stored::all(CLUSTER_DEPLOYMENTS), cluster_deployment::check_stored)]),
+    .auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), cluster_deployment::check_stored)]),
     &INSTALL_CONFIG,
     &RELEASE_SIGNATURE,
     &Rule::enforced(
@@ -55,20 +55,20 @@ pub static RULES: &[&Rule] = &[
         &[(&WORKLOAD_CHECKS, workload::unresolved_placeholder)],
     )
     .auditing(&[
-        (Stored::hooked(DEPLOYMENTS), workload::stored_placeholder),
-        (Stored::hooked(DAEMON_SETS), workload::stored_placeholder),
+        (AuditScope::hooked(DEPLOYMENTS), workload::stored_placeholder),
+        (AuditScope::hooked(DAEMON_SETS), workload::stored_placeholder),
     ])
     .failing_closed()
     .unconditional(),
     &Rule::advisory("rollout-can-finish", &[(&WORKLOAD_CHECKS, workload::rollout_can_finish)])
-        .auditing(&[(Stored::hooked(DEPLOYMENTS), workload::rollout_can_finish)]),
+        .auditing(&[(AuditScope::hooked(DEPLOYMENTS), workload::rollout_can_finish)]),
 ];
 
 pub static DEFAULT_CLASS: Rule = Rule::enforced(
     "default-class",
     &[(&CLASSES, storage_class::default_class), (&CLASS_DELETIONS, storage_class::release_default)],
 )
-.auditing(&[(Stored::all(STORAGE_CLASSES), storage_class::stored_default)]);
+.auditing(&[(AuditScope::all(STORAGE_CLASSES), storage_class::stored_default)]);
 pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
     "claims-fit-together",
     &[
@@ -77,25 +77,25 @@ pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
         (&CLAIM_UPDATES, capacity::fit_chosen_node),
     ],
 )
-.auditing(&[(Stored::UNSCHEDULED_PODS, capacity::waiting_pod_fits)]);
+.auditing(&[(AuditScope::UNSCHEDULED_PODS, capacity::waiting_pod_fits)]);
 pub static WORKLOAD_HOOKS: Rule =
     Rule::enforced("workload-hooks", &[(&WORKLOADS, workload::hooks)])
         .auditing(&[
-            (Stored::hooked(DEPLOYMENTS), workload::hooks_are_current),
-            (Stored::hooked(DAEMON_SETS), workload::hooks_are_current),
+            (AuditScope::hooked(DEPLOYMENTS), workload::hooks_are_current),
+            (AuditScope::hooked(DAEMON_SETS), workload::hooks_are_current),
         ])
         .failing_closed();
 pub static DRIVER_SPEC: Rule =
     Rule::enforced("driver-spec", &[(&DRIVERS, driver::spec)]).auditing(&[
-        (Stored::all(MANAGED_DRIVERS), driver::whole_spec),
-        (Stored::all(IBM_BLOCK_CSIS), driver::whole_spec),
-        (Stored::all(HOST_DEFINERS), driver::whole_spec),
+        (AuditScope::all(MANAGED_DRIVERS), driver::whole_spec),
+        (AuditScope::all(IBM_BLOCK_CSIS), driver::whole_spec),
+        (AuditScope::all(HOST_DEFINERS), driver::whole_spec),
     ]);
 pub static INSTALL_CONFIG: Rule = Rule::enforced(
     "install-config",
     &[(&NEW_CLUSTERS, install_config::check), (&CLUSTER_CHANGES, install_config::check)],
 )
-.auditing(&[(Stored::all(CLUSTER_DEPLOYMENTS), install_config::check)]);
+.auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), install_config::check)]);
 pub static RELEASE_SIGNATURE: Rule = Rule {
     configured: |config| config.release_verification.is_some(),
     ..Rule::enforced(
@@ -107,8 +107,8 @@ pub static RELEASE_SIGNATURE: Rule = Rule {
         ],
     )
     .auditing(&[
-        (Stored::all(CLUSTER_DEPLOYMENTS), release_signature::check_deployment),
-        (Stored::all(CLUSTER_IMAGE_SETS), release_signature::check_image_set),
+        (AuditScope::all(CLUSTER_DEPLOYMENTS), release_signature::check_deployment),
+        (AuditScope::all(CLUSTER_IMAGE_SETS), release_signature::check_image_set),
     ])
     .failing_closed()
 };

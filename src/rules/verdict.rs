@@ -1,8 +1,9 @@
 //! What a rule returns.
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use serde::Serialize;
 
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::model::finding::Finding;
 use crate::model::json::DecodeError;
 use crate::model::patch::Patch;
@@ -19,7 +20,7 @@ pub struct Verdict {
     /// request is let through and is not a dry run.
     pub reservations: Vec<(String, String)>,
     /// Events to publish, on the same conditions.
-    pub notices: Vec<Notice>,
+    pub events: Vec<(ObjectReference, Event)>,
 }
 
 /// Why a rule stopped short of a verdict.

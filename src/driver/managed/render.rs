@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::driver::json::{self, ANNOTATIONS, LABELS, at};
 use crate::driver::object::{Manifest, ObjectId, Part};
 use crate::driver::{image, read};
-use crate::hooks::{self, Asks, Digest, Facts, MAX_GROWTH, Source, TooLarge, Variables};
+use crate::hooks::{self, Digest, Facts, HookAnnotations, MAX_GROWTH, Source, TooLarge, Variables};
 use crate::model::meta::MetaOnly;
 use crate::model::tree::Tree;
 
@@ -120,10 +120,11 @@ impl Renderer<'_> {
     ) -> anyhow::Result<Value> {
         let text = workload.body.to_string();
         let tree: Tree = serde_json::from_str(&text)?;
-        let asks = asks(&tree, &workload.id)?;
+        let annotations = annotations(&tree, &workload.id)?;
         let mut own = self.spec.variables.clone();
         own.extend(
-            asks.variables
+            annotations
+                .variables
                 .iter()
                 .filter_map(|source| digests.get(source))
                 .flat_map(|digest| digest.variables.clone()),
@@ -131,7 +132,7 @@ impl Renderer<'_> {
         let stored = live.and_then(|live| read::<MetaOnly>(live).ok()).map(|live| live.metadata);
         let variables = Variables::new(facts, self.config, Some(&own));
         let inputs = hooks::Inputs {
-            asks: &asks,
+            annotations: &annotations,
             facts,
             variables: &variables,
             digests,
@@ -143,7 +144,7 @@ impl Renderer<'_> {
         // Each rendering starts from the asset, so there is nothing to take back later.
         json::remove(&mut body, ANNOTATIONS, hooks::RECORD);
         // While the topology is unknown. An apply without the field would scale the Deployment down.
-        if asks.replicas_by_topology && at(&body, "/spec/replicas").is_null() {
+        if annotations.replicas_by_topology && at(&body, "/spec/replicas").is_null() {
             let replicas = live.and_then(|live| at(live, "/spec/replicas").as_i64());
             json::set(&mut body, "/spec", "replicas", replicas.unwrap_or(1));
         }
@@ -171,8 +172,8 @@ pub fn sources(manifests: &[Manifest]) -> BTreeSet<Source> {
     let of = |workload: &Manifest| -> Option<Vec<Source>> {
         let text = workload.body.to_string();
         let tree: Tree = serde_json::from_str(&text).ok()?;
-        let asks = asks(&tree, &workload.id).ok()?;
-        Some(asks.sources().into_iter().cloned().collect())
+        let annotations = annotations(&tree, &workload.id).ok()?;
+        Some(annotations.sources().into_iter().cloned().collect())
     };
     manifests
         .iter()
@@ -182,8 +183,11 @@ pub fn sources(manifests: &[Manifest]) -> BTreeSet<Source> {
         .collect()
 }
 
-fn asks<'a>(workload: &'a Tree, id: &ObjectId) -> Result<Asks<'a>, hooks::TooLarge> {
-    Asks::read(workload.root(), &id.namespace, id.kind == "Deployment")
+fn annotations<'a>(
+    workload: &'a Tree,
+    id: &ObjectId,
+) -> Result<HookAnnotations<'a>, hooks::TooLarge> {
+    HookAnnotations::read(workload.root(), &id.namespace, id.kind == "Deployment")
 }
 
 /// A placeholder that must have a value and is still there. Others, such as a shell's, may stay.

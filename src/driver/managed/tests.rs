@@ -10,7 +10,7 @@ use crate::driver::health::Health;
 use crate::driver::object::ObjectId;
 use crate::driver::outcome::Outcome;
 use crate::driver::plan::Ledger;
-use crate::hooks::{Facts, Reported};
+use crate::hooks::{ClusterInfo, Facts};
 use crate::model::Key;
 
 const DEPLOYMENT: &str = "
@@ -23,7 +23,7 @@ fn render(asset: &str, variables: &Value, overrides: Option<&Value>) -> Result<V
     let spec: Spec =
         serde_json::from_value(json!({"assetsConfigMap": "assets", "variables": variables}))
             .unwrap();
-    let (config, reported) = (Config::default(), Reported::default());
+    let (config, reported) = (Config::default(), ClusterInfo::default());
     let renderer = Renderer {
         spec: &spec,
         settings: &Settings::new(&spec, overrides).map_err(|finding| finding.field)?,

@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use super::Address;
 use crate::hive::api::without_nulls;
+use crate::model::event::Event;
 
 /// One request to the API server.
 pub struct Action {
     pub target: Address,
     pub change: Change,
     /// What to tell the ClusterDeployment's owner once it has succeeded.
-    pub notes: Vec<Note>,
+    pub events: Vec<Event>,
 }
 
 /// Every change but `Create` names the version that was read, and fails on any other.
@@ -30,18 +31,10 @@ pub enum Change {
     },
 }
 
-/// The content of an Event.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Note {
-    pub warning: bool,
-    pub reason: &'static str,
-    pub message: String,
-}
-
 impl Action {
     fn new(target: Address, change: Change) -> Box<Self> {
-        let notes = Vec::new();
-        Box::new(Self { target, change, notes })
+        let events = Vec::new();
+        Box::new(Self { target, change, events })
     }
 
     /// Creates `body`, with its type and address filled in and its null fields left out.
@@ -70,8 +63,8 @@ impl Action {
         Self::new(target, Change::Delete { version, foreground })
     }
 
-    pub(super) fn noting(mut self: Box<Self>, note: Note) -> Box<Self> {
-        self.notes.push(note);
+    pub(super) fn with_event(mut self: Box<Self>, event: Event) -> Box<Self> {
+        self.events.push(event);
         self
     }
 }
@@ -80,16 +73,6 @@ fn at_version(mut patch: Value, read: &ObjectMeta) -> Value {
     let version = json!({"metadata": {"resourceVersion": read.resource_version}});
     json_patch::merge(&mut patch, &version);
     patch
-}
-
-impl Note {
-    pub(super) fn normal(reason: &'static str, message: String) -> Self {
-        Self { warning: false, reason, message }
-    }
-
-    pub fn warning(reason: &'static str, message: String) -> Self {
-        Self { warning: true, ..Self::normal(reason, message) }
-    }
 }
 
 /// Only the verb and the target: a body may hold credentials.

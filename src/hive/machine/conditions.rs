@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::Note;
 use crate::hive::api::Condition;
 use crate::hive::api::ConditionStatus::{self, False, True, Unknown};
+use crate::model::event::Event;
 
 pub(super) const AUTHENTICATION_FAILURE: &str = "AuthenticationFailure";
 pub(super) const DEPROVISION_LAUNCH_ERROR: &str = "DeprovisionLaunchError";
@@ -159,7 +159,7 @@ impl<'a> Conditions<'a> {
 
     /// A warning for each condition that is turning bad. The message stays in the status: it may
     /// be another controller's, and Events have more readers.
-    pub fn new_troubles(&self) -> Vec<Note> {
+    pub fn new_troubles(&self) -> Vec<Event> {
         self.changes()
             .filter(|(kind, new)| {
                 Health::of(new) == Health::Bad
@@ -168,7 +168,7 @@ impl<'a> Conditions<'a> {
             })
             .map(|(kind, Condition { status, reason, .. })| {
                 let message = format!("{kind} is {status:?} ({reason}); the status says more");
-                Note::warning(kind, message)
+                Event::warning(kind, message)
             })
             .collect()
     }

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::conditions::DELETION_BLOCKED;
 use super::pass::{Flow, Pass};
-use super::{Action, Kind, Note, deprovision, dns, lifecycle, provision};
+use super::{Action, Kind, deprovision, dns, lifecycle, provision};
 use crate::hive::api::ConditionStatus::True;
 use crate::hive::api::{ClusterDeployment, Condition, keys, name_of};
+use crate::model::event::Event;
 
 pub(super) fn run(pass: &mut Pass) -> Flow {
     if !has_finalizer(pass.cd, keys::FINALIZER) {
@@ -100,12 +101,12 @@ fn release_customization(pass: &Pass) -> Flow {
     Err(Action::patch_status(key, &customization.metadata, &status).into())
 }
 
-fn let_go(pass: &Pass, leak: Option<Note>) -> Flow {
+fn let_go(pass: &Pass, leak: Option<Event>) -> Flow {
     let metadata = &pass.cd.metadata;
     let others = metadata.finalizers.iter().flatten();
     let others: Vec<_> = others.filter(|name| *name != keys::FINALIZER).collect();
     let patch = json!({"metadata": {"finalizers": others}});
-    let mut action = Action::patch(pass.namesake(Kind::Deployment), metadata, patch);
-    action.notes.extend(leak);
+    let mut action = Action::patch(pass.namesake(Kind::ClusterDeployment), metadata, patch);
+    action.events.extend(leak);
     Err(action.into())
 }

@@ -5,16 +5,17 @@ use serde_json::{Value, json};
 use super::conditions::{DELETION_BLOCKED, DEPROVISION_LAUNCH_ERROR, PROVISIONED};
 use super::ownership::{self, Tie};
 use super::pass::{Flow, Halt, Pass};
-use super::{Action, Kind, Note, deletion, housekeeping, metadata};
+use super::{Action, Kind, deletion, housekeeping, metadata};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
 use crate::hive::api::platform::Provider;
 use crate::hive::api::related::Deprovision;
 use crate::hive::api::{ClusterDeployment, keys};
+use crate::model::event::Event;
 
 /// Goes on once the cloud resources are gone or are to stay. Returns a warning if they had to be
 /// abandoned.
-pub(super) fn run(pass: &mut Pass) -> Flow<Option<Note>> {
+pub(super) fn run(pass: &mut Pass) -> Flow<Option<Event>> {
     let spec = &pass.cd.spec;
     let Some(metadata) = &spec.cluster_metadata else {
         return Ok(None);
@@ -25,7 +26,7 @@ pub(super) fn run(pass: &mut Pass) -> Flow<Option<Note>> {
     {
         return Ok(None);
     }
-    if let Some(request) = pass.get(&pass.namesake(Kind::Deprovision))? {
+    if let Some(request) = pass.get(&pass.namesake(Kind::ClusterDeprovision))? {
         return follow(pass, &request, metadata).map(|()| None);
     }
     if deletion::namespace_is_terminating(pass)? {
@@ -36,7 +37,7 @@ pub(super) fn run(pass: &mut Pass) -> Flow<Option<Note>> {
              remove the cloud resources of {:?} by hand",
             metadata.infra_id,
         );
-        return Ok((!done).then(|| Note::warning("DeprovisionAbandoned", message)));
+        return Ok((!done).then(|| Event::warning("DeprovisionAbandoned", message)));
     }
     if !deletion::may_create(pass)? {
         return Err(Halt::Wait);
@@ -56,13 +57,13 @@ fn follow(pass: &mut Pass, request: &Deprovision, metadata: &ClusterMetadata) ->
     let tie = ownership::tie(pass.cd, &request.metadata);
     if tie == Tie::Foreign || request.spec.infra_id != metadata.infra_id {
         if tie != Tie::Foreign && request.status.completed {
-            pass.delete(Kind::Deprovision, &request.metadata)?;
+            pass.delete(Kind::ClusterDeprovision, &request.metadata)?;
         }
-        let key = pass.namesake(Kind::Deprovision);
+        let key = pass.namesake(Kind::ClusterDeprovision);
         let cause = format!("{key} is for another cluster; remove it");
         return Err(blocked(pass, "DeprovisionConflict", &cause));
     }
-    ownership::adopt(pass, Kind::Deprovision, &request.metadata)?;
+    ownership::adopt(pass, Kind::ClusterDeprovision, &request.metadata)?;
     if let Some(login) = request.condition("AuthenticationFailure") {
         pass.conditions.mirror(DEPROVISION_LAUNCH_ERROR, login);
     }
@@ -113,9 +114,9 @@ fn create(pass: &mut Pass, metadata: &ClusterMetadata) -> Flow {
             "platform": platform,
         },
     });
-    let key = pass.namesake(Kind::Deprovision);
-    let note = Note::normal("Deprovisioning", format!("Created {key}"));
-    Err(Action::create(key, &request).noting(note).into())
+    let key = pass.namesake(Kind::ClusterDeprovision);
+    let event = Event::normal("Deprovisioning", format!("Created {key}"));
+    Err(Action::create(key, &request).with_event(event).into())
 }
 
 /// The field of `clusterMetadata.platform` without which a deprovision could miss resources.

@@ -11,9 +11,9 @@ use crate::model::text::is_object_name;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    Deployment,
-    Provision,
-    Deprovision,
+    ClusterDeployment,
+    ClusterProvision,
+    ClusterDeprovision,
     ImageSet,
     Customization,
     Zone,
@@ -41,14 +41,16 @@ impl Kind {
         }
         Ok(match self {
             Self::Install(gvk) => return Err(gvk),
-            Self::Deployment => resource::CLUSTER_DEPLOYMENTS,
+            Self::ClusterDeployment => resource::CLUSTER_DEPLOYMENTS,
             Self::ImageSet => resource::CLUSTER_IMAGE_SETS,
             Self::Claim => resource::CLAIMS,
             Self::ConfigMap => resource::CONFIG_MAPS,
             Self::Namespace => resource::NAMESPACES,
             Self::Secret => resource::SECRETS,
-            Self::Provision => namespaced!(HIVE, "v1", "ClusterProvision", "clusterprovisions"),
-            Self::Deprovision => {
+            Self::ClusterProvision => {
+                namespaced!(HIVE, "v1", "ClusterProvision", "clusterprovisions")
+            }
+            Self::ClusterDeprovision => {
                 namespaced!(HIVE, "v1", "ClusterDeprovision", "clusterdeprovisions")
             }
             Self::Customization => namespaced!(
@@ -151,7 +153,8 @@ impl Facts {
     pub fn forget(&mut self, written: &Address) {
         self.objects.retain(|query, _| match query {
             Query::Object(address) => {
-                address != written && !matches!(address.kind, Kind::Deployment | Kind::Provision)
+                address != written
+                    && !matches!(address.kind, Kind::ClusterDeployment | Kind::ClusterProvision)
             }
             Query::Labelled(_) | Query::Signature(_) => false,
         });

@@ -22,8 +22,8 @@ pub(super) fn run(pass: &Pass) -> Flow {
 /// A restore from a backup loses owner references, and with them garbage collection.
 fn repair_owners(pass: &Pass) -> Flow {
     let cd = pass.cd;
-    for provision in pass.labelled::<Object>(Kind::Provision)? {
-        ownership::adopt(pass, Kind::Provision, &provision.metadata)?;
+    for provision in pass.labelled::<Object>(Kind::ClusterProvision)? {
+        ownership::adopt(pass, Kind::ClusterProvision, &provision.metadata)?;
     }
     for (kind, name) in [
         (Kind::Secret, names::merged_pull_secret(cd)),
@@ -69,7 +69,7 @@ fn image_pull_secret(pass: &Pass) -> Flow {
     };
     let is_copy = |secret: Object| {
         let mut owners = secret.metadata.owner_references.into_iter().flatten();
-        owners.any(|owner| owner.kind == Kind::Deployment.gvk().kind)
+        owners.any(|owner| owner.kind == Kind::ClusterDeployment.gvk().kind)
     };
     let key = pass.key(Kind::Secret, name);
     if !pass.object(&key)?.is_none_or(is_copy) {

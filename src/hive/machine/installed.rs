@@ -76,7 +76,7 @@ fn old_provisions(pass: &mut Pass) -> Flow {
         if provision.spec.stage == Stage::Failed
             && created(&provision.metadata).is_some_and(|at| pass.elapsed(at, RETENTION))
         {
-            pass.delete(Kind::Provision, &provision.metadata)?;
+            pass.delete(Kind::ClusterProvision, &provision.metadata)?;
         }
     }
     Ok(())

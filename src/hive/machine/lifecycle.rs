@@ -5,11 +5,12 @@ use serde_json::json;
 use super::conditions::{DELETION_BLOCKED, PROVISION_STOPPED};
 use super::pass::{Flow, Pass, created};
 use super::{
-    Action, Kind, Note, cluster_install, deletion, dns, housekeeping, images, installed, provision,
+    Action, Kind, cluster_install, deletion, dns, housekeeping, images, installed, provision,
     pull_secret, requirements,
 };
 use crate::hive::api::ConditionStatus::True;
 use crate::hive::api::{duration, keys};
+use crate::model::event::Event;
 
 pub(super) fn run(pass: &mut Pass) -> Flow {
     let cd = pass.cd;
@@ -78,9 +79,10 @@ fn expire(pass: &mut Pass) -> Flow {
         Ok(lifetime) if !pass.elapsed(born, lifetime) => {}
         Ok(_) if deletion::is_protected(pass) => {}
         Ok(lifetime) => {
-            let note = Note::normal("Expired", format!("Deleted after {lifetime:#}, as asked"));
-            let delete = Action::delete(pass.namesake(Kind::Deployment), &cd.metadata, false);
-            return Err(delete.noting(note).into());
+            let event = Event::normal("Expired", format!("Deleted after {lifetime:#}, as asked"));
+            let delete =
+                Action::delete(pass.namesake(Kind::ClusterDeployment), &cd.metadata, false);
+            return Err(delete.with_event(event).into());
         }
     }
     Ok(())

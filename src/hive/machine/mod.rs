@@ -40,7 +40,7 @@ mod tests;
 
 use jiff::Timestamp;
 
-pub use action::{Action, Change, Note};
+pub use action::{Action, Change};
 pub use facts::{Address, Facts, Kind, Query};
 use pass::{Halt, Pass};
 

@@ -37,11 +37,11 @@ pub(super) fn tie(cd: &ClusterDeployment, object: &ObjectMeta) -> Tie {
 }
 
 fn is_namesake(cd: &ClusterDeployment, owner: &OwnerReference) -> bool {
-    owner.kind == Kind::Deployment.gvk().kind && owner.name == cd.name()
+    owner.kind == Kind::ClusterDeployment.gvk().kind && owner.name == cd.name()
 }
 
 fn reference(cd: &ClusterDeployment, controlling: bool) -> OwnerReference {
-    let gvk = Kind::Deployment.gvk();
+    let gvk = Kind::ClusterDeployment.gvk();
     OwnerReference {
         api_version: gvk.api_version(),
         kind: gvk.kind,

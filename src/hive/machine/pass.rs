@@ -158,7 +158,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn patch_deployment(&self, patch: Value) -> Flow {
-        self.patch(self.namesake(Kind::Deployment), patch)
+        self.patch(self.namesake(Kind::ClusterDeployment), patch)
     }
 
     /// Deletes the object, unless that is already under way.
@@ -177,9 +177,9 @@ impl<'a> Pass<'a> {
         if status == self.cd.status {
             return None;
         }
-        let key = self.namesake(Kind::Deployment);
+        let key = self.namesake(Kind::ClusterDeployment);
         let mut action = Action::patch_status(key, &self.cd.metadata, &json!(status));
-        action.notes = self.conditions.new_troubles();
+        action.events = self.conditions.new_troubles();
         Some(action)
     }
 }

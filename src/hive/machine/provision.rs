@@ -7,11 +7,12 @@ use super::conditions::{INSTALL_LAUNCH_ERROR, PROVISION_FAILED, PROVISION_STOPPE
 use super::ownership::{self, Tie};
 use super::pass::{Flow, Halt, Pass};
 use super::requirements::{self, InstallConfig, Release};
-use super::{Action, Kind, Note, deletion, installed, installer, metadata, names, pods};
+use super::{Action, Kind, deletion, installed, installer, metadata, names, pods};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::Provisioning;
 use crate::hive::api::related::{Provision, Stage};
 use crate::hive::api::{NameRef, keys};
+use crate::model::event::Event;
 
 const FAILED: &str = "ClusterProvisionFailed";
 /// On a provision: the version of the Secret whose install-config it was given.
@@ -22,7 +23,7 @@ const BAD_INSTALL_CONFIG: [&str; 3] =
 
 /// The cluster's provisions, oldest first.
 pub(super) fn all(pass: &Pass) -> Flow<Vec<Provision>> {
-    let mut all: Vec<Provision> = pass.labelled(Kind::Provision)?;
+    let mut all: Vec<Provision> = pass.labelled(Kind::ClusterProvision)?;
     all.retain(|provision| ownership::tie(pass.cd, &provision.metadata) != Tie::Foreign);
     all.sort_by_key(|provision| provision.spec.attempt);
     Ok(all)
@@ -35,7 +36,7 @@ pub(super) fn current(pass: &Pass) -> Flow<Option<Provision>> {
     };
     // From the list if possible: a second read could show another version of the same provision.
     match all(pass)?.into_iter().find(|provision| provision.name() == reference.name) {
-        None => pass.get(&pass.key(Kind::Provision, &reference.name)),
+        None => pass.get(&pass.key(Kind::ClusterProvision, &reference.name)),
         listed => Ok(listed),
     }
 }
@@ -54,7 +55,9 @@ pub(super) fn adopt(pass: &mut Pass) -> Flow<bool> {
     let provision = match running.or(uncounted) {
         Some(provision) => Some(provision.clone()),
         // Or have lost its label.
-        None => pass.get(&pass.key(Kind::Provision, &names::provision(pass.cd, restarts)))?,
+        None => {
+            pass.get(&pass.key(Kind::ClusterProvision, &names::provision(pass.cd, restarts)))?
+        }
     };
     let Some(provision) = provision else {
         return Ok(false);
@@ -155,7 +158,7 @@ pub(super) fn start(
     // The first failure and the last two say the most.
     if let [_, stale @ .., _, _] = failed.as_slice() {
         for provision in stale {
-            pass.delete(Kind::Provision, &provision.metadata)?;
+            pass.delete(Kind::ClusterProvision, &provision.metadata)?;
         }
     }
     let last = failed.last();
@@ -208,9 +211,9 @@ pub(super) fn start(
             "prevInfraID": infra_id,
         },
     });
-    let note = Note::normal("Provisioning", format!("Created ClusterProvision {name}"));
-    let create = Action::create(pass.key(Kind::Provision, &name), &provision);
-    Err(create.noting(note).into())
+    let event = Event::normal("Provisioning", format!("Created ClusterProvision {name}"));
+    let create = Action::create(pass.key(Kind::ClusterProvision, &name), &provision);
+    Err(create.with_event(event).into())
 }
 
 fn limit_reached(pass: &Pass, last: Option<&Provision>) -> Option<(&'static str, String)> {
@@ -251,7 +254,7 @@ pub(super) fn stop(pass: &mut Pass) -> Flow {
     doomed.extend(current);
     if let Some(provision) = doomed.iter().find(|provision| !provision.is_terminating()) {
         // In the foreground, so that the provision outlasts its pod.
-        let key = pass.key(Kind::Provision, provision.name());
+        let key = pass.key(Kind::ClusterProvision, provision.name());
         return Err(Action::delete(key, &provision.metadata, true).into());
     }
     if doomed.is_empty() { Ok(()) } else { Err(Halt::Wait) }

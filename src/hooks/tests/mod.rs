@@ -106,8 +106,8 @@ fn the_proxy_comes_and_goes_and_a_users_variable_wins() {
 
 #[test]
 fn a_hash_and_a_ca_bundle_outlast_their_source_even_through_a_replace() {
-    let asks = json!({"plimsoll.dev/roll-on-secrets": "cloud", "plimsoll.dev/ca-bundle": "ca", "config.openshift.io/inject-proxy-cabundle": "driver"});
-    let sent = deployment(&asks, &json!({}));
+    let annotations = json!({"plimsoll.dev/roll-on-secrets": "cloud", "plimsoll.dev/ca-bundle": "ca", "config.openshift.io/inject-proxy-cabundle": "driver"});
+    let sent = deployment(&annotations, &json!({}));
     let state = [
         source("Secret", "cloud", &json!({"a": "Yg=="})),
         source("ConfigMap", "ca", &json!({"ca-bundle.crt": "x"})),

@@ -14,7 +14,7 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{Term, Zeroed, is_stale};
+use super::{Manager, Zeroed, is_stale};
 use crate::audit::Audit;
 use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::metrics::Gauges;
@@ -26,25 +26,26 @@ use crate::rules::table::RULES;
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
 struct Auditor {
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     findings: Gauges<2>,
     last_success: Zeroed,
 }
 
-pub async fn run(term: Arc<Term>) {
-    let interval = Duration::from_secs(term.config.audit.interval_seconds.get().into());
+pub async fn run(manager: Arc<Manager>) {
+    let interval = Duration::from_secs(manager.config.audit.interval_seconds.get().into());
     let auditor = Auditor {
-        findings: term.metric("audit_findings", "Findings on stored objects, at the last audit"),
+        findings: manager.metric("audit_findings", "Findings on stored objects, at the last audit"),
         last_success: Zeroed(
-            term.metric("audit_last_success_timestamp_seconds", "When the last audit ended well"),
+            manager
+                .metric("audit_last_success_timestamp_seconds", "When the last audit ended well"),
         ),
-        term: term.clone(),
+        manager: manager.clone(),
     };
     let mut retry = FIRST_RETRY;
     loop {
         let started = Instant::now();
         let result = auditor.pass().await;
-        term.count_pass("audit", started, result.is_ok());
+        manager.count_pass("audit", started, result.is_ok());
         if let Err(error) = result {
             tracing::warn!(controller = "audit", error = api::describe(&error), "a pass failed");
             sleep(retry.min(interval)).await;
@@ -58,8 +59,8 @@ pub async fn run(term: Arc<Term>) {
 
 impl Auditor {
     async fn pass(&self) -> anyhow::Result<()> {
-        let term = &self.term;
-        let audit = Audit::run(&term.cluster, &term.pipeline, &term.config, drop).await?;
+        let manager = &self.manager;
+        let audit = Audit::run(&manager.cluster, &manager.pipeline, &manager.config, drop).await?;
         self.export(&audit);
         for kind in [reports::NAMESPACED, reports::CLUSTER_WIDE] {
             self.publish(&audit, kind).await.with_context(|| format!("cannot write {kind}"))?;
@@ -82,7 +83,7 @@ impl Auditor {
     }
 
     async fn publish(&self, audit: &Audit, kind: &Resource) -> anyhow::Result<()> {
-        let client = &self.term.client;
+        let client = &self.manager.client;
         let ours = Selection { label: Some(reports::LABEL_SELECTOR), ..Selection::default() };
         let mut due = reports::plan(audit, kind);
         let (mut is_installed, mut outdated) = (false, Vec::new());
@@ -109,7 +110,7 @@ impl Auditor {
         let deletions = outdated.into_iter().map(|namespace| (namespace, None));
         let writes = due.into_iter().map(|(namespace, report)| (namespace, Some(report)));
         for (namespace, report) in deletions.chain(writes) {
-            self.term.pace().await;
+            self.manager.pace().await;
             let api = api::dynamic(client, kind, &namespace);
             let written = if let Some(report) = report {
                 let params = PatchParams::apply(FIELD_MANAGER).force();

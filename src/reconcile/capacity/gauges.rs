@@ -10,7 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use crate::capacity::Ledger;
 use crate::capacity::load::Load;
 use crate::model::quantity::Quantity;
-use crate::reconcile::Term;
+use crate::reconcile::Manager;
 
 /// Names of classes and pools, which the API server has validated and only administrators choose.
 type Labels = Vec<(&'static str, String)>;
@@ -51,16 +51,16 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    pub fn new(term: &Term) -> Self {
+    pub fn new(manager: &Manager) -> Self {
         let series = |name, help| Series {
-            family: term.metric(name, help),
+            family: manager.metric(name, help),
             shown: HashMap::new(),
             next: HashMap::new(),
         };
         Self {
             pools: series("capacity_pools", "Pools of a tracked class"),
             by_class: FIGURES.map(|(name, _, help, _)| series(name, help)),
-            by_pool: term
+            by_pool: manager
                 .config
                 .capacity
                 .pool_metrics

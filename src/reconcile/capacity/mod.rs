@@ -15,13 +15,13 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use self::gauges::Gauges;
-use super::Term;
+use super::Manager;
 use crate::capacity::book::Book;
 use crate::capacity::demand::Fresh;
 use crate::capacity::fit::WhatIf;
 use crate::cluster::api;
 use crate::config::Mode;
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::PODS;
 use crate::model::{Key, json};
@@ -32,21 +32,21 @@ const PERIOD: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(1);
 
 struct Sweeper {
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     /// The waiting pods that have had their Event.
     told: HashSet<Key>,
 }
 
-pub async fn run(term: Arc<Term>) {
-    let mut gauges = Gauges::new(&term);
-    let mut sweeper = Sweeper { term: term.clone(), told: HashSet::new() };
+pub async fn run(manager: Arc<Manager>) {
+    let mut gauges = Gauges::new(&manager);
+    let mut sweeper = Sweeper { manager: manager.clone(), told: HashSet::new() };
     let mut pause = PERIOD;
     loop {
         let started = Instant::now();
-        gauges.export(&term.cluster.snapshot().ledger, Timestamp::now());
+        gauges.export(&manager.cluster.snapshot().ledger, Timestamp::now());
         let (cleared, explained) = (sweeper.clear_books().await, sweeper.explain_waits().await);
         let result = cleared.and(explained);
-        term.count_pass("capacity", started, result.is_ok());
+        manager.count_pass("capacity", started, result.is_ok());
         pause = if let Err(error) = result {
             tracing::warn!(controller = "capacity", %error, "a pass failed");
             LONGEST_BACK_OFF.min(pause * 2)
@@ -60,12 +60,12 @@ pub async fn run(term: Arc<Term>) {
 impl Sweeper {
     /// Reservations are written in every mode, so they are cleared in every mode.
     async fn clear_books(&self) -> anyhow::Result<()> {
-        let cluster = &self.term.cluster;
+        let cluster = &self.manager.cluster;
         let stale: Vec<String> =
             cluster.snapshot().ledger.stale_books(Timestamp::now()).map(str::to_owned).collect();
         for name in stale {
-            self.term.pace().await;
-            let _turn = cluster.turn_at(&name).await;
+            self.manager.pace().await;
+            let _turn = cluster.lock_reservation(&name).await;
             let stored =
                 cluster.reservation(&name).await.map_err(|error| anyhow!(api::explain(&error)))?;
             let Ok(read) = Book::read(&stored) else { continue };
@@ -82,7 +82,7 @@ impl Sweeper {
     }
 
     async fn explain_waits(&mut self) -> anyhow::Result<()> {
-        let (cluster, config) = (&self.term.cluster, &self.term.config);
+        let (cluster, config) = (&self.manager.cluster, &self.manager.config);
         if CLAIMS_FIT_TOGETHER.mode(config) < Mode::Warn {
             return Ok(());
         }
@@ -93,21 +93,16 @@ impl Sweeper {
                 tokio::task::consume_budget().await;
                 continue;
             };
-            self.term.pace().await;
+            self.manager.pace().await;
             // The ledger keeps only a digest of the uid.
             let pod =
                 cluster.get(PODS, &key).await.map_err(|error| anyhow!(api::explain(&error)))?;
             if let Some(MetaOnly { metadata }) = pod.and_then(|pod| json::decode(&pod).ok()) {
-                self.told.insert(key.clone());
-                let uid = metadata.uid;
-                cluster.publish(Notice {
-                    resource: PODS,
-                    key,
-                    uid,
-                    is_warning: true,
-                    reason: "ClaimsDoNotFit",
-                    note,
-                });
+                cluster.publish(
+                    PODS.reference(&key, &metadata.uid),
+                    Event::warning("ClaimsDoNotFit", note),
+                );
+                self.told.insert(key);
             }
         }
         Ok(())

@@ -113,7 +113,8 @@ impl Pass<'_> {
 
     /// The other classes that are default. The watch may lag behind one that was just applied.
     async fn rivals(&self, name: &str) -> anyhow::Result<BTreeSet<String>> {
-        let classes = self.engine.term.cluster.list(STORAGE_CLASSES, &Selection::default()).await;
+        let classes =
+            self.engine.manager.cluster.list(STORAGE_CLASSES, &Selection::default()).await;
         let classes = classes.context("cannot list the storage classes")?;
         let rivals = classes.iter().filter(|(key, class)| {
             key.name != name

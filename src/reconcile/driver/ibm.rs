@@ -15,7 +15,7 @@ use crate::driver::managed::State;
 use crate::driver::object::{self, Manifest, ObjectId, Part};
 use crate::driver::outcome::listed;
 use crate::driver::owner::Owner;
-use crate::driver::{Unfit, plan};
+use crate::driver::{InvalidSpec, plan};
 use crate::model::Selection;
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
@@ -54,12 +54,14 @@ async fn pursue(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         return Ok(());
     }
     // This guards a grant of rights, so neither the rule's mode nor an exemption lifts it.
-    if let Some(finding) = ibm::misplaced(&pass.owner, &pass.engine.term.config.drivers.ibm) {
-        return Err(Unfit::from(finding).into());
+    if let Some(finding) = ibm::misplaced(&pass.owner, &pass.engine.manager.config.drivers.ibm) {
+        return Err(InvalidSpec::from(finding).into());
     }
-    let install = Install::read(pass.owner.kind, &pass.resource).map_err(Unfit::from)?;
+    let install = Install::read(pass.owner.kind, &pass.resource).map_err(InvalidSpec::from)?;
     if pass.enforces_spec() {
-        Unfit::unless_empty(install.check(&pass.engine.term.config.drivers.allowed_registries))?;
+        InvalidSpec::unless_empty(
+            install.check(&pass.engine.manager.config.drivers.allowed_registries),
+        )?;
     }
     pass.install(&install, State::Managed).await
 }
@@ -88,7 +90,7 @@ async fn claim(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 
 async fn senior(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
     let resource = pass.owner.kind.resource();
-    let all = pass.engine.term.cluster.list(resource, &Selection::default()).await;
+    let all = pass.engine.manager.cluster.list(resource, &Selection::default()).await;
     let all = all.with_context(|| format!("cannot list {resource}"))?;
     let all: Vec<Value> = all
         .iter()
@@ -99,9 +101,9 @@ async fn senior(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
 
 impl Profile for Install {
     async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<Manifest>> {
-        let term = &pass.engine.term;
-        let settings = &term.config.drivers.ibm;
-        let mut manifests = self.manifests(Site::new(settings, &term.cluster.snapshot()));
+        let manager = &pass.engine.manager;
+        let settings = &manager.config.drivers.ibm;
+        let mut manifests = self.manifests(Site::new(settings, &manager.cluster.snapshot()));
         pass.read(manifests.iter().map(|manifest| manifest.id.clone()).collect()).await?;
         for workload in manifests.iter_mut().filter(|manifest| manifest.id.part().is_workload()) {
             let id = object::account(&workload.body);

@@ -79,7 +79,7 @@ impl<'a> Inputs<'a> {
     ) -> anyhow::Result<Vec<Manifest>> {
         let Self { cluster, config, .. } = *self;
         let snapshot = cluster.snapshot();
-        let facts = Facts::new(&snapshot.reported, &config.cluster);
+        let facts = Facts::new(&snapshot.cluster_info, &config.cluster);
         step(Renderer { spec, settings, cluster: facts, config, namespace: &cluster.namespace })
             .map_err(Error::msg)
     }

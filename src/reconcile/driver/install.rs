@@ -92,7 +92,7 @@ impl Pass<'_> {
         for mut manifest in profile.render(self).await? {
             let served = self.engine.gateway.served(&manifest.id).await;
             if let Some(served) = served.with_context(|| manifest.to_string())? {
-                manifest.place(served.namespaced, &self.engine.term.cluster.namespace);
+                manifest.place(served.namespaced, &self.engine.manager.cluster.namespace);
                 placed.push(manifest);
             } else {
                 let ObjectId { api_version, kind, .. } = &manifest.id;
@@ -154,7 +154,7 @@ impl Pass<'_> {
         else {
             return Ok(true);
         };
-        let cluster = &self.engine.term.cluster;
+        let cluster = &self.engine.manager.cluster;
         let found = cluster.get(other.kind.resource(), &other.key).await;
         if found.with_context(|| format!("cannot read {other}"))?.is_none() {
             return Ok(true);

@@ -11,7 +11,7 @@ use crate::driver::json::at;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
 use crate::driver::object::Manifest;
-use crate::driver::{Unfit, read};
+use crate::driver::{InvalidSpec, read};
 
 struct FromAssets {
     driver: ManagedDriver,
@@ -47,7 +47,7 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 
 impl FromAssets {
     async fn read(pass: &mut Pass<'_>) -> anyhow::Result<Self> {
-        let driver = ManagedDriver::read(&pass.resource).map_err(Unfit::from)?;
+        let driver = ManagedDriver::read(&pass.resource).map_err(InvalidSpec::from)?;
         let mut inputs = inputs(pass);
         let settings = inputs.settings(&pass.owner.key.name, &driver.spec).await;
         follow(pass, inputs);
@@ -72,8 +72,8 @@ impl Profile for FromAssets {
     async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<Manifest>> {
         let mut allowed: &[String] = &[];
         if pass.enforces_spec() {
-            allowed = &pass.engine.term.config.drivers.allowed_registries;
-            Unfit::unless_empty(self.driver.check(allowed))?;
+            allowed = &pass.engine.manager.config.drivers.allowed_registries;
+            InvalidSpec::unless_empty(self.driver.check(allowed))?;
         }
         let (spec, mut inputs) = (&self.driver.spec, inputs(pass));
         let manifests = match inputs.assets(spec).await {
@@ -86,7 +86,7 @@ impl Profile for FromAssets {
 }
 
 fn inputs<'a>(pass: &Pass<'a>) -> Inputs<'a> {
-    Inputs::new(&pass.engine.term.cluster, &pass.engine.term.config)
+    Inputs::new(&pass.engine.manager.cluster, &pass.engine.manager.config)
 }
 
 fn follow(pass: &mut Pass<'_>, inputs: Inputs) {

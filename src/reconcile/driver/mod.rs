@@ -37,7 +37,7 @@ use self::gateway::Gateway;
 pub use self::inputs::Inputs;
 use self::pass::{Fingerprints, Pass};
 use self::wakeups::Wakeups;
-use super::{Term, drive};
+use super::{Manager, drive};
 use crate::cluster::api;
 use crate::cluster::watches::events;
 use crate::driver::owner::{DriverKind, Owner};
@@ -49,34 +49,39 @@ const AFTER_CONFLICT: Duration = Duration::from_millis(200);
 
 /// What the passes over one kind of driver resource share.
 struct Engine {
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     kind: DriverKind,
     gateway: Gateway,
     wakeups: Wakeups,
     settled: Mutex<HashMap<Key, Fingerprints>>,
 }
 
-pub async fn run_managed(term: Arc<Term>) {
-    run(term, DriverKind::Managed).await;
+pub async fn run_managed(manager: Arc<Manager>) {
+    run(manager, DriverKind::Managed).await;
 }
 
-pub async fn run_ibm(term: Arc<Term>) {
+pub async fn run_ibm(manager: Arc<Manager>) {
     tokio::select! {
-        () = run(term.clone(), DriverKind::IbmBlockCsi) => {}
-        () = run(term, DriverKind::HostDefiner) => {}
+        () = run(manager.clone(), DriverKind::IbmBlockCsi) => {}
+        () = run(manager, DriverKind::HostDefiner) => {}
     }
 }
 
-async fn run(term: Arc<Term>, kind: DriverKind) {
-    let (wakeups, woken) = Wakeups::new(term.client.clone());
-    let gateway = Gateway::new(term.client.clone());
-    let engine =
-        Arc::new(Engine { term: term.clone(), kind, gateway, wakeups, settled: Mutex::default() });
+async fn run(manager: Arc<Manager>, kind: DriverKind) {
+    let (wakeups, woken) = Wakeups::new(manager.client.clone());
+    let gateway = Gateway::new(manager.client.clone());
+    let engine = Arc::new(Engine {
+        manager: manager.clone(),
+        kind,
+        gateway,
+        wakeups,
+        settled: Mutex::default(),
+    });
 
     let resource = api::api_resource(kind.resource());
     let store = Writer::new(resource.clone());
     let known = store.as_reader();
-    let changes = events(api::dynamic(&term.client, kind.resource(), ""), &Selection::default());
+    let changes = events(api::dynamic(&manager.client, kind.resource(), ""), &Selection::default());
     let drivers = changes.map(Ok).reflect(store).inspect({
         let (engine, known) = (engine.clone(), known.clone());
         move |event| {
@@ -85,7 +90,7 @@ async fn run(term: Arc<Term>, kind: DriverKind) {
             }
         }
     });
-    let everyone = wakeups::changed_facts(term.clone()).flat_map({
+    let everyone = wakeups::changed_facts(manager.clone()).flat_map({
         let known = known.clone();
         move |()| stream::iter(known.state()).map(|driver| Key::of(&driver.metadata))
     });
@@ -104,7 +109,7 @@ async fn run(term: Arc<Term>, kind: DriverKind) {
     let pass = move |driver: Arc<DynamicObject>| {
         engine.clone().reconcile(Key::of(&driver.metadata)).boxed()
     };
-    drive(name, controller, term, Box::new(pass)).await;
+    drive(name, controller, manager, Box::new(pass)).await;
 }
 
 impl Engine {

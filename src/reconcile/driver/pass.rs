@@ -17,7 +17,7 @@ use crate::driver::object::{ObjectId, is_terminating};
 use crate::driver::outcome::{Outcome, listed};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::plan::Ledger;
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::rules::table::DRIVER_SPEC;
 
 const READS_AT_ONCE: usize = 8;
@@ -96,7 +96,7 @@ impl<'a> Pass<'a> {
 
     /// Whether a resource that got past the webhook is held to `driver-spec` here.
     pub fn enforces_spec(&self) -> bool {
-        let config = &self.engine.term.config;
+        let config = &self.engine.manager.config;
         DRIVER_SPEC.mode(config) == Mode::Enforce
             && !config.exempt.covers_namespace(&self.owner.key.namespace)
     }
@@ -200,14 +200,12 @@ impl<'a> Pass<'a> {
     }
 
     pub fn publish(&self, is_warning: bool, reason: &'static str, note: String) {
-        self.engine.term.cluster.publish(Notice {
-            resource: self.owner.kind.resource(),
-            key: self.owner.key.clone(),
-            uid: text(&self.resource, "/metadata/uid").to_owned(),
-            is_warning,
-            reason,
-            note,
-        });
+        let regarding = self
+            .owner
+            .kind
+            .resource()
+            .reference(&self.owner.key, text(&self.resource, "/metadata/uid"));
+        self.engine.manager.cluster.publish(regarding, Event { is_warning, reason, note });
     }
 
     fn own_target(&self) -> Target<'_> {

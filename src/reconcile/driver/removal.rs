@@ -87,7 +87,7 @@ impl Pass<'_> {
         let Some(driver) = self.owner.csi_driver().filter(|_| !is_forced(&self.resource)) else {
             return Ok(false);
         };
-        let (cluster, blockers) = (&self.engine.term.cluster, &mut self.outcome.blockers);
+        let (cluster, blockers) = (&self.engine.manager.cluster, &mut self.outcome.blockers);
         if !blockers.is_empty() {
             return Ok(true);
         }

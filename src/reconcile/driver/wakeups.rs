@@ -24,7 +24,7 @@ use crate::driver::owner::{self, Owner};
 use crate::hooks::Facts;
 use crate::model::resource::Resource;
 use crate::model::{Key, Selection};
-use crate::reconcile::Term;
+use crate::reconcile::Manager;
 
 /// The snapshot changes far more often than the facts in it.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -113,11 +113,11 @@ impl Wakeups {
 }
 
 /// Yields when what the cluster reports about itself changes, which may concern every driver.
-pub fn changed_facts(term: Arc<Term>) -> impl Stream<Item = ()> {
-    let (hasher, changes) = (RandomState::new(), term.cluster.changes());
+pub fn changed_facts(manager: Arc<Manager>) -> impl Stream<Item = ()> {
+    let (hasher, changes) = (RandomState::new(), manager.cluster.changes());
     let fingerprint = move || {
-        let snapshot = term.cluster.snapshot();
-        let facts = Facts::new(&snapshot.reported, &term.config.cluster);
+        let snapshot = manager.cluster.snapshot();
+        let facts = Facts::new(&snapshot.cluster_info, &manager.config.cluster);
         hasher.hash_one((facts, snapshot.ibm_topology_nodes.is_empty()))
     };
     stream::unfold(

@@ -16,18 +16,18 @@ use kube::api::{DynamicObject, ObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::controller::{Action as Next, Controller};
 use kube::runtime::reflector::{ObjectRef, store::Writer};
-use kube::runtime::watcher::Event;
+use kube::runtime::watcher;
 use tokio::time::Instant;
 
 use self::gateway::Gateway;
 use self::wakeups::{Metadata, Wakeups};
-use super::{Term, drive, is_stale};
+use super::{Manager, drive, is_stale};
 use crate::cluster::api;
 use crate::config::Mode;
-use crate::hive::machine::{self, Action, Change, Facts, Kind, Note, Query, Settings, Step};
+use crate::hive::machine::{self, Action, Change, Facts, Kind, Query, Settings, Step};
 use crate::hooks;
 use crate::model::Key;
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::model::resource::CLUSTER_DEPLOYMENTS;
 use crate::rules::table::{INSTALL_CONFIG, RELEASE_SIGNATURE, Rule};
 
@@ -40,20 +40,20 @@ const VERIFY_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_WRITES: usize = 50;
 
 struct State {
-    term: Arc<Term>,
+    manager: Arc<Manager>,
     gateway: Gateway,
     wakeups: Wakeups,
 }
 
-pub async fn run(term: Arc<Term>) {
-    let (wakeups, woken) = Wakeups::new(term.client.clone());
-    let gateway = Gateway::new(term.client.clone());
-    let state = Arc::new(State { term: term.clone(), gateway, wakeups });
+pub async fn run(manager: Arc<Manager>) {
+    let (wakeups, woken) = Wakeups::new(manager.client.clone());
+    let gateway = Gateway::new(manager.client.clone());
+    let state = Arc::new(State { manager: manager.clone(), gateway, wakeups });
 
     let resource = api::api_resource(CLUSTER_DEPLOYMENTS);
     let store = Writer::new(resource.clone());
     let known = store.as_reader();
-    let events = wakeups::metadata_events(&term.client, &resource);
+    let events = wakeups::metadata_events(&manager.client, &resource);
     let watcher = state.clone();
     let deployments = events.map(move |event| Ok(watcher.identify(event))).reflect(store);
     let controller =
@@ -62,25 +62,25 @@ pub async fn run(term: Arc<Term>) {
                 ObjectRef::new_with(&key.name, resource.clone()).within(&key.namespace)
             }));
     let pass = move |deployment| state.clone().reconcile(deployment).boxed();
-    drive("hive", controller, term, Box::new(pass)).await;
+    drive("hive", controller, manager, Box::new(pass)).await;
 }
 
 impl State {
     /// Cuts an event down to what the work queue and Events need.
-    fn identify(&self, event: Event<Metadata>) -> Event<DynamicObject> {
+    fn identify(&self, event: watcher::Event<Metadata>) -> watcher::Event<DynamicObject> {
         let identity = |object: Metadata| {
             let ObjectMeta { name, namespace, uid, .. } = object.metadata;
             let metadata = ObjectMeta { name, namespace, uid, ..ObjectMeta::default() };
             DynamicObject { types: None, metadata, data: serde_json::Value::Null }
         };
         match event {
-            Event::Init => Event::Init,
-            Event::InitDone => Event::InitDone,
-            Event::InitApply(object) => Event::InitApply(identity(object)),
-            Event::Apply(object) => Event::Apply(identity(object)),
-            Event::Delete(object) => {
+            watcher::Event::Init => watcher::Event::Init,
+            watcher::Event::InitDone => watcher::Event::InitDone,
+            watcher::Event::InitApply(object) => watcher::Event::InitApply(identity(object)),
+            watcher::Event::Apply(object) => watcher::Event::Apply(identity(object)),
+            watcher::Event::Delete(object) => {
                 self.wakeups.forget(&Key::of(&object.metadata));
-                Event::Delete(identity(object))
+                watcher::Event::Delete(identity(object))
             }
         }
     }
@@ -111,14 +111,15 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     async fn run(mut self) -> anyhow::Result<Duration> {
-        let term = &self.state.term;
-        let address = Kind::Deployment.at(&self.key.namespace, &self.key.name);
-        let proxy = hooks::Facts::new(&term.cluster.snapshot().reported, &term.config.cluster)
-            .proxy
-            .cloned();
+        let manager = &self.state.manager;
+        let address = Kind::ClusterDeployment.at(&self.key.namespace, &self.key.name);
+        let proxy =
+            hooks::Facts::new(&manager.cluster.snapshot().cluster_info, &manager.config.cluster)
+                .proxy
+                .cloned();
         let settings = Settings {
-            hive: &term.config.hive,
-            namespace: &term.cluster.namespace,
+            hive: &manager.config.hive,
+            namespace: &manager.cluster.namespace,
             proxy: proxy.as_ref(),
             check_install_config: self.enforces(&INSTALL_CONFIG),
         };
@@ -145,7 +146,7 @@ impl Pass<'_> {
     }
 
     fn enforces(&self, rule: &Rule) -> bool {
-        let config = &self.state.term.config;
+        let config = &self.state.manager.config;
         rule.mode(config) == Mode::Enforce && !config.exempt.covers_namespace(&self.key.namespace)
     }
 
@@ -177,11 +178,11 @@ impl Pass<'_> {
     }
 
     async fn verify(&self, image: &str) -> Result<(), String> {
-        let term = &self.state.term;
-        match &term.config.release_verification {
+        let manager = &self.state.manager;
+        match &manager.config.release_verification {
             Some(settings) if self.enforces(&RELEASE_SIGNATURE) => {
                 let deadline = Instant::now() + VERIFY_TIMEOUT;
-                let signers = term.cluster.verify_release(&settings.config_map, image, deadline);
+                let signers = manager.cluster.verify_release(&settings.config_map, image, deadline);
                 signers.await.map(drop).map_err(|untrusted| untrusted.to_string())
             }
             _ => Ok(()),
@@ -199,7 +200,7 @@ impl Pass<'_> {
         match gateway.apply(&resource, action).await {
             Ok(()) => {
                 tracing::info!(controller = "hive", object = %self.key, %action, "done");
-                action.notes.iter().cloned().for_each(|note| self.publish(note));
+                action.events.iter().cloned().for_each(|event| self.publish(event));
                 self.facts.forget(&action.target);
             }
             Err(error) if is_stale(&error) && !kind_is_missing(&error) => {
@@ -213,7 +214,7 @@ impl Pass<'_> {
     /// A refusal also becomes an Event, as the cluster's owner may not see Plimsoll's log.
     fn failed<T>(&self, what: String, error: kube::Error) -> anyhow::Result<T> {
         if api::status(&error).is_some_and(|code| code < 500) {
-            self.publish(Note::warning(
+            self.publish(Event::warning(
                 "RequestRefused",
                 format!("{what}: {}", api::explain(&error)),
             ));
@@ -221,8 +222,8 @@ impl Pass<'_> {
         Err(error).context(what)
     }
 
-    fn publish(&self, Note { warning, reason, message }: Note) {
-        let notice = Notice::about(CLUSTER_DEPLOYMENTS, self.identity, warning, reason, message);
-        self.state.term.cluster.publish(notice);
+    fn publish(&self, event: Event) {
+        let uid = self.identity.uid.as_deref().unwrap_or_default();
+        self.state.manager.cluster.publish(CLUSTER_DEPLOYMENTS.reference(&self.key, uid), event);
     }
 }

@@ -48,7 +48,7 @@ impl Wakeups {
         // ClusterDeployments have a watch of their own, and no pass ever waits for the others.
         if matches!(
             kind,
-            Kind::Deployment
+            Kind::ClusterDeployment
                 | Kind::ConfigMap
                 | Kind::Namespace
                 | Kind::NetworkPolicy
@@ -138,18 +138,18 @@ mod tests {
     fn only_those_that_asked_are_woken_and_nothing_is_kept_of_those_that_left() {
         let (blue, green) = (Key::new("team", "blue"), Key::new("team", "green"));
         let mut readers = Readers::default();
-        readers.add(&blue, &Query::Object(Kind::Provision.at("team", "first")));
-        readers.add(&green, &Query::Labelled(Kind::Provision.at("team", "green")));
+        readers.add(&blue, &Query::Object(Kind::ClusterProvision.at("team", "first")));
+        readers.add(&green, &Query::Labelled(Kind::ClusterProvision.at("team", "green")));
         let woken = |kind, namespace, name, label| {
             let labels = json!({keys::DEPLOYMENT_LABEL: label});
             let object = json!({"namespace": namespace, "name": name, "labels": labels});
             readers.of(&kind, &serde_json::from_value(object).unwrap())
         };
-        assert_eq!(woken(Kind::Provision, "team", "first", "blue"), [&blue].into());
-        assert_eq!(woken(Kind::Provision, "team", "second", "green"), [&green].into());
-        assert_eq!(woken(Kind::Provision, "other", "first", "green"), [].into());
+        assert_eq!(woken(Kind::ClusterProvision, "team", "first", "blue"), [&blue].into());
+        assert_eq!(woken(Kind::ClusterProvision, "team", "second", "green"), [&green].into());
+        assert_eq!(woken(Kind::ClusterProvision, "other", "first", "green"), [].into());
         assert_eq!(woken(Kind::Secret, "team", "first", "green"), [].into());
-        assert_eq!(readers.of_kind(&Kind::Provision), [&blue, &green].into());
+        assert_eq!(readers.of_kind(&Kind::ClusterProvision), [&blue, &green].into());
 
         readers.remove(&blue);
         readers.remove(&green);

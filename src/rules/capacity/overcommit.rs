@@ -1,5 +1,6 @@
 //! `pool-overcommit`: checks and reserves all of a pod's claims when the first gets its node.
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use std::collections::HashMap;
 
 use super::choice::{Choice, is_by_scheduler};
@@ -7,7 +8,7 @@ use super::what_if;
 use crate::capacity::consumers::SELECTED_NODE;
 use crate::capacity::placement::Placement;
 use crate::model::Key;
-use crate::model::event::Notice;
+use crate::model::event::Event;
 use crate::model::finding::{Finding, annotation_field};
 use crate::model::meta::MetaOnly;
 use crate::model::resource::{CLAIMS, PODS};
@@ -59,7 +60,8 @@ pub fn pool_overcommit(cx: &Context) -> Outcome {
         let message = format!(
             "{problem}. It is let through after waiting {patience:#}, and provisioning may fail"
         );
-        verdict.notices.extend(notice(cx, &choice, &message)?);
+        let event = Event::warning("PoolOvercommitted", &message);
+        verdict.events.extend(waiting_object(cx, &choice)?.map(|object| (object, event)));
         verdict.findings.push(Finding::warn(field, message));
     } else {
         verdict.findings.push(Finding::deny(
@@ -70,17 +72,12 @@ pub fn pool_overcommit(cx: &Context) -> Outcome {
     Ok(verdict)
 }
 
-/// An Event on the pod, or on a claim that has none.
-fn notice(cx: &Context, choice: &Choice, note: &str) -> Result<Option<Notice>, Halt> {
+/// The pod, or a claim that has none.
+fn waiting_object(cx: &Context, choice: &Choice) -> Result<Option<ObjectReference>, Halt> {
     let (resource, name) =
         choice.pod_name.as_ref().map_or((CLAIMS, &cx.request.name), |pod| (PODS, pod));
     let key = Key::new(&cx.request.namespace, name);
-    Ok(cx.fetch(resource, &key)?.map(|MetaOnly { metadata }| Notice {
-        resource,
-        key,
-        uid: metadata.uid,
-        is_warning: true,
-        reason: "PoolOvercommitted",
-        note: note.to_owned(),
-    }))
+    Ok(cx
+        .fetch(resource, &key)?
+        .map(|MetaOnly { metadata }| resource.reference(&key, &metadata.uid)))
 }

@@ -12,7 +12,7 @@ use crate::capacity::manifests::{
 use crate::config::Config;
 use crate::model::Key;
 use crate::model::json::raw;
-use crate::model::reservation::Stored;
+use crate::model::reservation::Reservation;
 use crate::model::resource::{CLAIMS, PODS};
 use crate::rules::{Answer, Answers, Context, Halt, Lookup, Request};
 
@@ -144,7 +144,7 @@ fn a_pod_and_its_other_claim_are_fetched_when_the_watch_lacks_them() {
                     Lookup::Object(CLAIMS, key) if key.name == "logs" => {
                         Answer::Objects(vec![raw(&logs)])
                     }
-                    Lookup::Reservation(_) => Answer::Reservation(Stored::default()),
+                    Lookup::Reservation(_) => Answer::Reservation(Reservation::default()),
                     other => panic!("needless lookup: {other:?}"),
                 };
                 answers.insert(lookup, answer);

@@ -31,13 +31,13 @@ const TAGS: &str = "spec.platform.aws.userTags";
 /// Paths that contain one of these may hold a credential.
 const SECRET: [&str; 3] = [".password", ".installerEnv", ".externalID"];
 
-pub struct Change<'a> {
+pub struct FieldChange<'a> {
     pub path: String,
     old: &'a Value,
     new: &'a Value,
 }
 
-impl Change<'_> {
+impl FieldChange<'_> {
     /// `from OLD to NEW`, unless they may be credentials.
     pub fn values(&self) -> Option<String> {
         let is_secret = SECRET.iter().any(|part| self.path.contains(part));
@@ -51,7 +51,7 @@ impl Change<'_> {
 }
 
 /// The differences between two specs under these of their keys.
-pub fn between<'a>(old: &'a Value, new: &'a Value, keys: &[&str]) -> Vec<Change<'a>> {
+pub fn between<'a>(old: &'a Value, new: &'a Value, keys: &[&str]) -> Vec<FieldChange<'a>> {
     let mut comparison = Comparison(Vec::new());
     for key in keys {
         comparison.compare(&format!("spec.{key}"), field(old, key), field(new, key));
@@ -59,7 +59,7 @@ pub fn between<'a>(old: &'a Value, new: &'a Value, keys: &[&str]) -> Vec<Change<
     comparison.0
 }
 
-struct Comparison<'a>(Vec<Change<'a>>);
+struct Comparison<'a>(Vec<FieldChange<'a>>);
 
 impl<'a> Comparison<'a> {
     fn compare(&mut self, path: &str, old: &'a Value, new: &'a Value) {
@@ -83,12 +83,12 @@ impl<'a> Comparison<'a> {
                     if path != TAGS {
                         self.compare(&format!("{path}.{key}"), old, new);
                     } else if old != new {
-                        self.0.push(Change { path: format!("{path}[{key}]"), old, new });
+                        self.0.push(FieldChange { path: format!("{path}[{key}]"), old, new });
                     }
                 }
             }
             _ if is_zero(path, old) && is_zero(path, new) => {}
-            _ => self.0.push(Change { path: path.to_owned(), old, new }),
+            _ => self.0.push(FieldChange { path: path.to_owned(), old, new }),
         }
     }
 }

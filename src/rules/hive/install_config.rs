@@ -12,7 +12,7 @@ use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::meta::null_as_default;
 use crate::model::resource::SECRETS;
-use crate::rules::hive::{Deployment, changes};
+use crate::rules::hive::{Reviewed, changes};
 use crate::rules::{Context, Fetched, Lookup, Outcome, Verdict};
 
 const FIELD: &str = "spec.provisioning.installConfigSecretRef";
@@ -31,7 +31,7 @@ impl Secret {
 
 /// Checks the install-config when a ClusterDeployment is created, or its platform or provisioning changes.
 pub fn check(context: &Context) -> Outcome {
-    let Some((old, deployment)) = Deployment::written(context)? else {
+    let Some((old, deployment)) = Reviewed::written(context)? else {
         return Ok(Verdict::default());
     };
     let Some(name) =
@@ -43,7 +43,7 @@ pub fn check(context: &Context) -> Outcome {
     if let Some(old) = old
         && changes::between(&old.spec, &deployment.spec, &["platform", "provisioning"])
             .iter()
-            .all(changes::Change::is_within_vsphere)
+            .all(changes::FieldChange::is_within_vsphere)
     {
         return Ok(Verdict::default());
     }

@@ -13,13 +13,13 @@ use crate::model::json::{self, DecodeError};
 use crate::rules::{Context, Halt, Operation};
 
 /// A ClusterDeployment under review.
-struct Deployment {
+struct Reviewed {
     view: ClusterDeployment,
     /// As written, with the fields that the view leaves out, for telling what an update changes.
     spec: Value,
 }
 
-impl Deployment {
+impl Reviewed {
     fn sent(context: &Context) -> Result<Self, Halt> {
         Ok(Self::read(context.object()?)?)
     }

@@ -1,6 +1,6 @@
 //! The `release-signature` rule: clusters are installed only from signed releases.
 
-use super::{Deployment, view};
+use super::{Reviewed, view};
 use crate::hive::api::ClusterImageSet;
 use crate::model::Key;
 use crate::model::finding::Finding;
@@ -17,7 +17,7 @@ enum Release<'a> {
 
 /// Judges a ClusterDeployment when it is created, or comes to need another release.
 pub fn check_deployment(context: &Context) -> Outcome {
-    let Some((old, new)) = Deployment::written(context)? else { return Ok(Verdict::default()) };
+    let Some((old, new)) = Reviewed::written(context)? else { return Ok(Verdict::default()) };
     let Some(wanted) =
         release(&new).filter(|wanted| old.as_ref().and_then(release).as_ref() != Some(wanted))
     else {
@@ -60,7 +60,7 @@ pub fn check_image_set(context: &Context) -> Outcome {
 }
 
 /// `None` if Hive installs nothing itself. A ClusterInstall's image set is judged when that is written.
-fn release(deployment: &Deployment) -> Option<Release<'_>> {
+fn release(deployment: &Reviewed) -> Option<Release<'_>> {
     let image = deployment.view.release_image().map(Release::Image);
     let set = deployment.view.image_set().map(Release::ImageSet);
     deployment.awaits_provisioning().then(|| image.or(set).unwrap_or(Release::Unnamed))

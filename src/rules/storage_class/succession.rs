@@ -21,7 +21,7 @@ const HOLD: SignedDuration = SignedDuration::from_secs(10);
 /// The class that was last let in as the default. A stored format.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Heir {
+struct DefaultHolder {
     /// Empty for a class with `generateName`, which has no name yet.
     name: String,
     /// Its resourceVersion at the time; `None` for a new class. Once that differs, it has landed.
@@ -58,23 +58,25 @@ pub fn claim_vacancy(
         return Ok(None);
     }
     // Nameless classes cannot be told apart, so they count as rivals of each other.
-    let is_rival = |heir: &Heir| heir.name != class.name || class.name.is_empty();
-    if let Some(heir) = cx.reservation::<Heir>(RESERVATION)?.filter(is_rival) {
+    let is_rival = |holder: &DefaultHolder| holder.name != class.name || class.name.is_empty();
+    if let Some(holder) = cx.reservation::<DefaultHolder>(RESERVATION)?.filter(is_rival) {
         // Read after the reservation, so it shows a write that the list was too early for.
         let stored = cx
-            .fetch::<MetaOnly>(STORAGE_CLASSES, &Key::cluster(&heir.name))?
+            .fetch::<MetaOnly>(STORAGE_CLASSES, &Key::cluster(&holder.name))?
             .map(|class| class.metadata);
         if stored.as_ref().is_some_and(|stored| is_default(&stored.annotations)) {
-            return Ok(Some(Rival::Default(heir.name)));
+            return Ok(Some(Rival::Default(holder.name)));
         }
-        if stored.map(|stored| stored.resource_version) == heir.from_version && cx.now < heir.until
+        if stored.map(|stored| stored.resource_version) == holder.from_version
+            && cx.now < holder.until
         {
-            return Ok(Some(Rival::InFlight(heir.name)));
+            return Ok(Some(Rival::InFlight(holder.name)));
         }
     }
     let from_version = cx.stored.map(|stored| stored.resource_version.clone());
     let until = cx.now.checked_add(HOLD).unwrap_or(cx.now);
-    verdict.reserve(RESERVATION, &Heir { name: class.name.clone(), from_version, until })?;
+    verdict
+        .reserve(RESERVATION, &DefaultHolder { name: class.name.clone(), from_version, until })?;
     Ok(None)
 }
 
@@ -83,11 +85,12 @@ pub fn claim_vacancy(
 pub fn release_default(cx: &Context) -> Outcome {
     let mut verdict = Verdict::default();
     let Some(class) = cx.stored else { return Ok(verdict) };
-    let is_this = |heir: &Heir| heir.name == class.name || heir.name.is_empty();
-    if let Some(heir) =
-        cx.reservation::<Heir>(RESERVATION)?.filter(|heir| is_this(heir) && cx.now < heir.until)
+    let is_this = |holder: &DefaultHolder| holder.name == class.name || holder.name.is_empty();
+    if let Some(holder) = cx
+        .reservation::<DefaultHolder>(RESERVATION)?
+        .filter(|holder| is_this(holder) && cx.now < holder.until)
     {
-        verdict.reserve(RESERVATION, &Heir { until: Timestamp::UNIX_EPOCH, ..heir })?;
+        verdict.reserve(RESERVATION, &DefaultHolder { until: Timestamp::UNIX_EPOCH, ..holder })?;
     }
     Ok(verdict)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use crate::hooks::{self, Asks, Digest, Facts, Inputs, Source, TooLarge, Variables};
+use crate::hooks::{self, Digest, Facts, HookAnnotations, Inputs, Source, TooLarge, Variables};
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::DEPLOYMENTS;
@@ -27,21 +27,22 @@ pub fn hooks(cx: &Context) -> Outcome {
         return Ok(Finding::warn("metadata.labels", message).into());
     }
     let refuse = |error: TooLarge| Ok(Finding::deny("", error.to_string()).into());
-    let mut asks = match Asks::read(workload, namespace, cx.request.is_for(DEPLOYMENTS)) {
-        Ok(asks) => asks,
-        Err(error) => return refuse(error),
-    };
-    let mistakes = std::mem::take(&mut asks.mistakes);
-    let digests = digests(cx, &asks)?;
-    let facts = Facts::new(&cx.snapshot.reported, &cx.config.cluster);
-    let own = asks
+    let mut annotations =
+        match HookAnnotations::read(workload, namespace, cx.request.is_for(DEPLOYMENTS)) {
+            Ok(annotations) => annotations,
+            Err(error) => return refuse(error),
+        };
+    let mistakes = std::mem::take(&mut annotations.mistakes);
+    let digests = digests(cx, &annotations)?;
+    let facts = Facts::new(&cx.snapshot.cluster_info, &cx.config.cluster);
+    let own = annotations
         .variables
         .as_ref()
         .and_then(|source| digests.get(source))
         .map(|digest| &digest.variables);
     let variables = Variables::new(&facts, cx.config, own);
     let inputs = Inputs {
-        asks: &asks,
+        annotations: &annotations,
         facts: &facts,
         variables: &variables,
         digests: &digests,
@@ -68,10 +69,13 @@ pub fn hooks_are_current(cx: &Context) -> Outcome {
 
 /// The watch is believed unless it lacks a source or would roll the pods. It may only be lagging,
 /// behind a Secret made a moment ago or behind another replica, and that would cost a rollout.
-fn digests(cx: &Context, asks: &Asks) -> Result<BTreeMap<Source, Arc<Digest>>, Halt> {
+fn digests(
+    cx: &Context,
+    annotations: &HookAnnotations,
+) -> Result<BTreeMap<Source, Arc<Digest>>, Halt> {
     let mut digests = BTreeMap::new();
     let mut in_doubt = Vec::new();
-    for source in asks.sources() {
+    for source in annotations.sources() {
         let stored_hash = cx.stored.and_then(|stored| stored.annotation(&source.annotation()));
         match cx
             .snapshot

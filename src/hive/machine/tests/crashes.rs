@@ -21,10 +21,13 @@ fn step(hub: &mut Hub) -> bool {
         Err(wake) => hub.now = wake.unwrap_or_else(|| panic!("stuck: {}", hub.cd())),
     }
     let live = |address: &_| hub.get(address)["spec"]["stage"] != "failed";
-    let provisions = hub.all(&Kind::Provision);
+    let provisions = hub.all(&Kind::ClusterProvision);
     let live = provisions.iter().filter(|address| live(address)).count();
     assert!(live <= 1, "two installers at once");
-    assert!(live == 0 || hub.all(&Kind::Deprovision).is_empty(), "building and destroying at once");
+    assert!(
+        live == 0 || hub.all(&Kind::ClusterDeprovision).is_empty(),
+        "building and destroying at once"
+    );
     true
 }
 
@@ -67,7 +70,7 @@ fn a_restart_after_every_write_changes_nothing() {
     steady.play(1);
     assert!(!steady.has(&demo()));
     assert_eq!(steady.attempts, [0, 1]);
-    assert_eq!((restarted.writes, restarted.notes), (steady.writes, steady.notes));
+    assert_eq!((restarted.writes, restarted.events), (steady.writes, steady.events));
 }
 
 #[test]

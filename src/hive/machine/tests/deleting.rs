@@ -10,7 +10,7 @@ use crate::hive::machine::{Address, Kind};
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
 fn request() -> Address {
-    at(Kind::Deprovision, "demo")
+    at(Kind::ClusterDeprovision, "demo")
 }
 
 fn deleted(patch: &str) -> Hub {
@@ -175,8 +175,8 @@ fn a_terminating_namespace_is_not_held_up_and_the_leak_is_named() {
     hub.delete(&demo());
     hub.settle();
     assert!(!hub.has(&demo()) && !hub.has(&request()));
-    let note = hub.notes.last().unwrap();
-    assert!(note.warning && note.message.contains("\"infra\""), "{note:?}");
+    let event = hub.events.last().unwrap();
+    assert!(event.is_warning && event.note.contains("\"infra\""), "{event:?}");
 }
 
 #[test]

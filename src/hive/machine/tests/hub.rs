@@ -10,10 +10,9 @@ use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
 use crate::hive::api::keys;
 use crate::hive::machine::pass::encode;
-use crate::hive::machine::{
-    self, Action, Address, Change, Facts, Kind, Note, Query, Settings, Step,
-};
+use crate::hive::machine::{self, Action, Address, Change, Facts, Kind, Query, Settings, Step};
 use crate::input::yaml;
+use crate::model::event::Event;
 
 pub const INSTALL_CONFIG: &str = "
 apiVersion: v1
@@ -43,7 +42,7 @@ pub struct Hub {
     pub cloud: BTreeSet<String>,
     /// The attempt number of each provision that was ever created.
     pub attempts: Vec<i64>,
-    pub notes: Vec<Note>,
+    pub events: Vec<Event>,
     pub writes: usize,
     /// Something that happens after this many more reads.
     pub interruption: Option<(usize, Interruption)>,
@@ -57,7 +56,7 @@ pub fn at(kind: Kind, name: &str) -> Address {
 }
 
 pub fn demo() -> Address {
-    at(Kind::Deployment, "demo")
+    at(Kind::ClusterDeployment, "demo")
 }
 
 pub fn parse(text: &str) -> Value {
@@ -73,7 +72,7 @@ impl Hub {
             signature: Ok(()),
             cloud: BTreeSet::new(),
             attempts: Vec::new(),
-            notes: Vec::new(),
+            events: Vec::new(),
             writes: 0,
             interruption: None,
             objects: HashMap::new(),
@@ -243,7 +242,7 @@ impl Hub {
         let is_current = |read: Option<&str>| stored.is_some() && read == stored;
         match &action.change {
             Change::Create(body) if stored.is_none() => {
-                if target.kind == Kind::Provision {
+                if target.kind == Kind::ClusterProvision {
                     self.attempts.push(body["spec"]["attempt"].as_i64().unwrap());
                 }
                 self.put(target, body);
@@ -262,7 +261,7 @@ impl Hub {
             _ => return false,
         }
         self.writes += 1;
-        self.notes.extend(action.notes.iter().cloned());
+        self.events.extend(action.events.iter().cloned());
         true
     }
 

@@ -78,10 +78,10 @@ fn failed_provisions_go_after_seven_days_on_a_timer() {
     let back_off = hub.play(1).unwrap();
     hub.wait(back_off);
     assert_eq!(hub.play(1), Some(DAY * 7 - back_off));
-    assert_eq!(hub.all(&Kind::Provision).len(), 2);
+    assert_eq!(hub.all(&Kind::ClusterProvision).len(), 2);
     hub.wait(DAY * 30);
     assert_eq!(hub.settle(), None);
-    assert_eq!(hub.all(&Kind::Provision), [hub.current()]);
+    assert_eq!(hub.all(&Kind::ClusterProvision), [hub.current()]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn the_back_off_doubles_up_to_a_day_and_few_failures_are_kept() {
     }
     assert_eq!(minutes, [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 1440, 1440]);
     let attempt = |address| hub.get(&address)["spec"]["attempt"].as_i64().unwrap();
-    let kept: Vec<_> = hub.all(&Kind::Provision).into_iter().map(attempt).collect();
+    let kept: Vec<_> = hub.all(&Kind::ClusterProvision).into_iter().map(attempt).collect();
     assert_eq!(kept, [0, 10, 11, 12]);
     assert_eq!(hub.cloud.len(), 1, "each attempt clears up after the one before");
 }
@@ -112,14 +112,14 @@ fn a_restore_that_lost_the_status_and_the_owners_carries_on_counting() {
         hub.wait(back_off);
     }
     hub.edit("{status: null, metadata: {uid: restored}}");
-    for kind in [Kind::Provision, Kind::Secret] {
+    for kind in [Kind::ClusterProvision, Kind::Secret] {
         for address in hub.all(&kind) {
             hub.put(&address, &parse("metadata: {ownerReferences: null}"));
         }
     }
     hub.play(2);
     assert_eq!(hub.attempts, [0, 1, 2]);
-    let mut children = hub.all(&Kind::Provision);
+    let mut children = hub.all(&Kind::ClusterProvision);
     children.push(at(Kind::Secret, "demo-merged-pull-secret"));
     for child in children {
         let owner = &hub.get(&child)["metadata"]["ownerReferences"][0];
@@ -146,7 +146,7 @@ fn a_cluster_on_its_way_to_another_hub_stops_installing() {
     hub.annotate(keys::RELOCATE, Some("move/outgoing"));
     hub.settle();
     hub.play(0);
-    assert!(hub.all(&Kind::Provision).is_empty());
+    assert!(hub.all(&Kind::ClusterProvision).is_empty());
     assert_eq!(hub.attempts, [0]);
 }
 

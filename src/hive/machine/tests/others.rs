@@ -10,9 +10,9 @@ impl Hub {
     /// Makes the next move that is due. Attempts below `first_success` fail.
     pub fn others_move(&mut self, first_success: i64) -> bool {
         let (job, zone) = (at(Kind::Job, "demo-imageset"), at(Kind::Zone, "demo-zone"));
-        let request = at(Kind::Deprovision, "demo");
+        let request = at(Kind::ClusterDeprovision, "demo");
         let untouched = |address| self.has(address) && self.get(address)["status"].is_null();
-        let provision = self.all(&Kind::Provision).into_iter().find(|address| {
+        let provision = self.all(&Kind::ClusterProvision).into_iter().find(|address| {
             let provision = self.get(address);
             provision["metadata"]["deletionTimestamp"].is_string()
                 || !matches!(provision["spec"]["stage"].as_str(), Some("failed" | "complete"))
@@ -77,7 +77,7 @@ impl Hub {
     /// Goes as far as the first provision, which stays untouched.
     pub fn start(&mut self) -> Address {
         self.settle();
-        while self.all(&Kind::Provision).is_empty() {
+        while self.all(&Kind::ClusterProvision).is_empty() {
             assert!(self.others_move(0), "nothing started: {}", self.cd());
             self.settle();
         }
@@ -85,6 +85,6 @@ impl Hub {
     }
 
     pub fn current(&self) -> Address {
-        at(Kind::Provision, self.cd()["status"]["provisionRef"]["name"].as_str().unwrap())
+        at(Kind::ClusterProvision, self.cd()["status"]["provisionRef"]["name"].as_str().unwrap())
     }
 }

@@ -54,7 +54,7 @@ fn each_missing_input_is_named_and_starts_nothing() {
             "{}",
             hub.message("RequirementsMet")
         );
-        assert_eq!(hub.notes.iter().filter(|note| note.warning).count(), 1, "{patch}");
+        assert_eq!(hub.events.iter().filter(|event| event.is_warning).count(), 1, "{patch}");
         assert_nothing_started(&hub);
     }
 }

@@ -7,7 +7,7 @@ mod platform;
 mod tests;
 mod update;
 
-use super::Deployment;
+use super::Reviewed;
 use crate::config::hive::Hive;
 use crate::hive::api::{ClusterDeployment, keys};
 use crate::model::finding::Finding;
@@ -16,17 +16,17 @@ use crate::rules::{Context, Outcome};
 
 /// Judges a creation, an update or a deletion.
 pub fn check(context: &Context) -> Outcome {
-    let findings = match Deployment::written(context)? {
+    let findings = match Reviewed::written(context)? {
         Some((None, new)) => on_create(&new.view, &context.config.hive),
         Some((Some(old), new)) => on_update(&old, &new),
-        None => Vec::from_iter(Deployment::stored(context)?.and_then(|old| on_delete(&old.view))),
+        None => Vec::from_iter(Reviewed::stored(context)?.and_then(|old| on_delete(&old.view))),
     };
     Ok(findings.into())
 }
 
 /// Judges a stored one.
 pub fn check_stored(context: &Context) -> Outcome {
-    let deployment = Deployment::sent(context)?.view;
+    let deployment = Reviewed::sent(context)?.view;
     let mut report = always::check(&deployment);
     create::check(&deployment, &context.config.hive, &mut report);
     Ok(report.finish().into())
@@ -34,7 +34,7 @@ pub fn check_stored(context: &Context) -> Outcome {
 
 /// Adds the platform and region labels.
 pub fn label(context: &Context) -> Outcome {
-    Ok(labels(&Deployment::sent(context)?.view).into())
+    Ok(labels(&Reviewed::sent(context)?.view).into())
 }
 
 fn on_create(deployment: &ClusterDeployment, settings: &Hive) -> Vec<Finding> {
@@ -44,7 +44,7 @@ fn on_create(deployment: &ClusterDeployment, settings: &Hive) -> Vec<Finding> {
     report.finish()
 }
 
-fn on_update(old: &Deployment, new: &Deployment) -> Vec<Finding> {
+fn on_update(old: &Reviewed, new: &Reviewed) -> Vec<Finding> {
     let mut report = always::check(&new.view).without(&always::check(&old.view));
     update::check(old, new, &mut report);
     report.finish()

@@ -28,8 +28,8 @@ fn object(patches: &[&str]) -> Value {
     object
 }
 
-fn deployment(patches: &[&str]) -> Deployment {
-    Deployment::read(object(patches)).unwrap()
+fn deployment(patches: &[&str]) -> Reviewed {
+    Reviewed::read(object(patches)).unwrap()
 }
 
 fn spec(fields: &str) -> String {
@@ -430,7 +430,7 @@ fn a_cluster_stays_in_its_pool_and_with_its_claim() {
     }
 }
 
-fn annotated(key: &str, value: &str) -> Deployment {
+fn annotated(key: &str, value: &str) -> Reviewed {
     deployment(&[&format!("metadata: {{annotations: {{{key}: '{value}'}}}}")])
 }
 
@@ -471,6 +471,6 @@ fn labels_are_added_once_and_others_are_kept() {
         let mut object = object(&[&patch]);
         labels(&deployment(&[&patch]).view).apply_to(&mut object).unwrap();
         assert_eq!(object["metadata"]["labels"], expected);
-        assert!(labels(&Deployment::read(object).unwrap().view).is_empty());
+        assert!(labels(&Reviewed::read(object).unwrap().view).is_empty());
     }
 }

@@ -4,7 +4,7 @@ use super::platform;
 use crate::hive::api::cluster_deployment::{ClusterMetadata, ClusterPoolRef, Spec};
 use crate::hive::api::name_of;
 use crate::hive::report::Report;
-use crate::rules::hive::{Deployment, changes};
+use crate::rules::hive::{Reviewed, changes};
 
 /// Listed, rather than their opposites, so that a field from a newer Hive is left to that Hive.
 const FIXED: [&str; 8] = [
@@ -18,7 +18,7 @@ const FIXED: [&str; 8] = [
     "pullSecretRef",
 ];
 
-pub fn check(old: &Deployment, new: &Deployment, report: &mut Report) {
+pub fn check(old: &Reviewed, new: &Reviewed, report: &mut Report) {
     // Hive replaces vSphere's legacy fields with `infrastructure`, once.
     let has_infrastructure = |spec: &Spec| {
         spec.platform.vsphere.as_ref().map(|vsphere| vsphere.infrastructure.is_some())

@@ -28,7 +28,7 @@ pub fn is_hooked(workload: Cursor) -> bool {
 
 /// A workload's hook annotations, parsed.
 #[derive(Debug, Default)]
-pub struct Asks<'a> {
+pub struct HookAnnotations<'a> {
     pub is_deployment: bool,
     pub replicas_by_topology: bool,
     pub proxy_containers: BTreeSet<&'a str>,
@@ -40,7 +40,7 @@ pub struct Asks<'a> {
     pub mistakes: Vec<Finding>,
 }
 
-impl<'a> Asks<'a> {
+impl<'a> HookAnnotations<'a> {
     pub fn read(
         workload: Cursor<'a>,
         namespace: &str,
