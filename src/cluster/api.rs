@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use futures::{Stream, stream};
 use kube::api::{Api, ApiResource, DynamicObject, ListParams, ObjectList, ObjectMeta};
-use kube::core::DynamicResourceScope;
+use kube::core::{DynamicResourceScope, Status};
 use kube::{Client, Error};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -59,6 +59,24 @@ pub fn status(error: &Error) -> Option<u16> {
     }
 }
 
+/// Whether the API server answered, with a status that passes `test`, such as [`Status::is_conflict`].
+pub fn answered(error: &Error, test: fn(&Status) -> bool) -> bool {
+    matches!(error, Error::Api(status) if test(status))
+}
+
+/// Whether someone else wrote the object, or created it, since it was read.
+pub fn lost_race(error: &Error) -> bool {
+    answered(error, Status::is_conflict) || answered(error, Status::is_already_exists)
+}
+
+/// `None` if the object is absent, or its kind is not installed.
+pub fn unless_not_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if answered(&error, Status::is_not_found) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// The cause in one line, without kube's dump of the whole Status.
 pub fn explain(error: &Error) -> String {
     match error {
@@ -87,10 +105,7 @@ pub fn describe(error: &anyhow::Error) -> String {
 
 /// `None` if the object is absent, or its kind is not installed.
 pub async fn get(client: &Client, resource: &Resource, key: &Key) -> Result<Option<Raw>, Error> {
-    match api(client, resource, &key.namespace).get(&key.name).await {
-        Err(error) if status(&error) == Some(404) => Ok(None),
-        result => result.map(Some),
-    }
+    unless_not_found(api(client, resource, &key.namespace).get(&key.name).await)
 }
 
 /// A list, one page at a time. A kind that is not installed has no page, not even an empty one.

@@ -91,8 +91,7 @@ impl Election {
     async fn attempt(&mut self) -> bool {
         let started = Instant::now();
         let result = self.acquire().await;
-        let error =
-            result.as_ref().err().filter(|error| api::status(error) != Some(409)).map(api::explain);
+        let error = result.as_ref().err().filter(|error| !api::lost_race(error)).map(api::explain);
         if error.is_some() && error != self.last_error {
             tracing::warn!(error, "cannot take part in the leader election");
         }
