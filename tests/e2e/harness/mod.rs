@@ -19,6 +19,7 @@ mod helm;
 mod kubectl;
 mod kubelet;
 mod plimsoll;
+mod proxy;
 mod registration;
 
 pub use self::audit_log::AuditEvent;
@@ -27,4 +28,5 @@ pub use self::crds::Crds;
 pub use self::helm::{Release, SERVICE};
 pub use self::kubectl::Kubectl;
 pub use self::plimsoll::{NAMESPACE, Plimsoll};
+pub use self::proxy::{Call, Proxy};
 pub use crate::support::*;
