@@ -17,4 +17,5 @@ mod hive_controller;
 mod production;
 mod reconciler;
 mod storage_classes;
+mod upgrade;
 mod workload_hooks;
