@@ -3,6 +3,7 @@
 mod classes;
 mod ibm;
 mod install;
+mod interruptions;
 mod meddler;
 mod operator;
 mod removal;
