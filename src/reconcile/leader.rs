@@ -20,15 +20,29 @@ pub const LEASE: &str = "plimsoll-leader";
 const DURATION_SECONDS: u8 = 12;
 const RENEW_DEADLINE: Duration = Duration::from_secs(9);
 const RETRY: Duration = Duration::from_secs(2);
+const ATTEMPT: Duration = Duration::from_secs(4);
 
 pub struct Election {
     leases: Api<Lease>,
     identity: String,
-    /// The Lease's resourceVersion, and since when it has been that.
-    observed: Option<(Option<String>, Instant)>,
+    rival: Option<Rival>,
     renewed: Instant,
     last_error: Option<String>,
     leading: Gauge,
+}
+
+/// Another replica's hold on the Lease, as last seen.
+struct Rival {
+    /// `None` if the Lease has been deleted.
+    version: Option<String>,
+    since: Instant,
+    duration: Duration,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Holder {
+    Us,
+    Another,
 }
 
 impl Election {
@@ -36,7 +50,7 @@ impl Election {
         Self {
             leases: Api::namespaced(client, namespace),
             identity,
-            observed: None,
+            rival: None,
             renewed: Instant::now(),
             last_error: None,
             leading: metrics.add("leader", "Whether this replica runs the controllers"),
@@ -45,7 +59,7 @@ impl Election {
 
     /// Returns when this replica has become the leader.
     pub async fn win(&mut self) {
-        while timeout(RENEW_DEADLINE, self.attempt()).await != Ok(true) {
+        while timeout(RENEW_DEADLINE, self.attempt()).await != Ok(Some(Holder::Us)) {
             sleep(RETRY).await;
         }
         self.leading.set(1);
@@ -54,17 +68,21 @@ impl Election {
 
     /// Returns when it must no longer act as the leader.
     pub async fn hold(&mut self) {
-        loop {
+        let cause = loop {
             let deadline = self.renewed + RENEW_DEADLINE;
             let renew = async {
                 sleep(RETRY).await;
-                self.attempt().await;
+                // A reply that is lost leaves time for another try.
+                timeout(ATTEMPT, self.attempt()).await
             };
-            if timeout_at(deadline, renew).await.is_err() {
-                self.leading.set(0);
-                return tracing::warn!("no longer the leader: the lease could not be renewed");
+            match timeout_at(deadline, renew).await {
+                Ok(Ok(Some(Holder::Another))) => break "another replica holds the lease",
+                Ok(_) => {}
+                Err(_) => break "the lease could not be renewed",
             }
-        }
+        };
+        self.leading.set(0);
+        tracing::warn!("no longer the leader: {cause}");
     }
 
     /// Empties the Lease if it is ours, so that another replica need not wait for it to lapse.
@@ -87,8 +105,8 @@ impl Election {
         }
     }
 
-    /// Takes or renews the lease, and says whether that worked.
-    async fn attempt(&mut self) -> bool {
+    /// Takes or renews the lease if it may. `None` if that failed, and who holds it is unknown.
+    async fn attempt(&mut self) -> Option<Holder> {
         let started = Instant::now();
         let result = self.acquire().await;
         let error = result.as_ref().err().filter(|error| !api::lost_race(error)).map(api::explain);
@@ -96,37 +114,47 @@ impl Election {
             tracing::warn!(error, "cannot take part in the leader election");
         }
         self.last_error = error;
-        let won = result.unwrap_or(false);
-        if won {
-            self.renewed = started;
+        if matches!(result, Ok(Holder::Us)) {
+            (self.renewed, self.rival) = (started, None);
         }
-        won
+        result.ok()
     }
 
-    async fn acquire(&mut self) -> Result<bool, kube::Error> {
-        let Some(mut lease) = self.leases.get_opt(LEASE).await? else {
+    async fn acquire(&mut self) -> Result<Holder, kube::Error> {
+        let stored = self.leases.get_opt(LEASE).await?;
+        self.observe(stored.as_ref());
+        if self.rival.as_ref().is_some_and(|rival| rival.since.elapsed() < rival.duration) {
+            return Ok(Holder::Another);
+        }
+        let params = PostParams::default();
+        if let Some(mut lease) = stored {
+            lease.spec = Some(self.held(lease.spec.unwrap_or_default()));
+            self.leases.replace(LEASE, &params, &lease).await?;
+        } else {
             let metadata = ObjectMeta { name: Some(LEASE.to_owned()), ..ObjectMeta::default() };
             let lease = Lease { metadata, spec: Some(self.held(LeaseSpec::default())) };
-            return self.leases.create(&PostParams::default(), &lease).await.map(|_| true);
-        };
-        let version = lease.resource_version();
-        self.observed.take_if(|(seen, _)| *seen != version);
-        let unchanged_for = self.observed.get_or_insert((version, Instant::now())).1.elapsed();
-
-        let spec = lease.spec.take().unwrap_or_default();
-        let held_by_another = spec
-            .holder_identity
-            .as_ref()
-            .is_some_and(|holder| !holder.is_empty() && *holder != self.identity);
-        let duration = spec
-            .lease_duration_seconds
-            .and_then(|seconds| u64::try_from(seconds).ok())
-            .unwrap_or(0);
-        if held_by_another && unchanged_for < Duration::from_secs(duration) {
-            return Ok(false);
+            self.leases.create(&params, &lease).await?;
         }
-        lease.spec = Some(self.held(spec));
-        self.leases.replace(LEASE, &PostParams::default(), &lease).await.map(|_| true)
+        Ok(Holder::Us)
+    }
+
+    fn observe(&mut self, stored: Option<&Lease>) {
+        let version = stored.and_then(Lease::resource_version);
+        if self.rival.as_ref().is_some_and(|rival| rival.version == version) {
+            return;
+        }
+        let duration =
+            match stored.map(|lease| lease.spec.clone().unwrap_or_default()) {
+                // The holder of a Lease that was deleted still leads, and may have just renewed it.
+                None => self.rival.as_ref().map(|rival| rival.duration),
+                Some(LeaseSpec {
+                    holder_identity: Some(holder), lease_duration_seconds, ..
+                }) if !holder.is_empty() && holder != self.identity => Some(Duration::from_secs(
+                    lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0),
+                )),
+                Some(_) => None,
+            };
+        self.rival = duration.map(|duration| Rival { version, since: Instant::now(), duration });
     }
 
     fn held(&self, mut spec: LeaseSpec) -> LeaseSpec {
