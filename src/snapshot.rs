@@ -1,15 +1,21 @@
 //! What the rules know of the cluster.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
+
+use serde_json::value::RawValue;
 
 use crate::capacity::Ledger;
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::{Demand, Fresh};
-use crate::hooks::{ClusterInfo, Digest, Source, SourceKind};
+use crate::hooks::{self, ClusterInfo, Digest, HookAnnotations, Source, SourceKind};
 use crate::model::Key;
 use crate::model::change::Table;
+use crate::model::json::{self, DecodeError};
+use crate::model::meta::MetaOnly;
 use crate::model::storage_class::{Class, in_effect};
+use crate::model::tree::Tree;
 use crate::signature;
 
 /// Small indexes, each holding only the fields that rules read. Watches or files fill them.
@@ -24,14 +30,42 @@ pub struct Snapshot {
     pub cluster_info: ClusterInfo,
     /// The Nodes with a topology label of IBM's driver.
     pub ibm_topology_nodes: BTreeSet<Key>,
-    /// What each workload that opts in to hooks refers to.
-    pub hooked_deployments: Table<Vec<Source>>,
-    pub hooked_daemon_sets: Table<Vec<Source>>,
+    pub hooked_deployments: Table<HookedWorkload>,
+    pub hooked_daemon_sets: Table<HookedWorkload>,
     /// The ConfigMaps and Secrets that those workloads refer to.
     pub config_maps: Table<Arc<Digest>>,
     pub secrets: Table<Arc<Digest>>,
     /// The ConfigMap that `releaseVerification` names.
     pub verifiers: Table<signature::Loaded>,
+}
+
+/// What is kept of a workload that opts in to hooks.
+#[derive(Debug)]
+pub struct HookedWorkload {
+    pub sources: Vec<Source>,
+    /// It changes with the spec and the annotations, and not with the status.
+    pub revision: u64,
+}
+
+impl HookedWorkload {
+    /// `None` if the hooks would not render it.
+    pub fn of(namespace: &str, object: &RawValue) -> Result<Option<Self>, DecodeError> {
+        let tree: Tree = json::decode(object)?;
+        let annotations = match HookAnnotations::read(tree.root(), namespace, false) {
+            Ok(annotations) if hooks::is_hooked(tree.root()) => annotations,
+            _ => return Ok(None),
+        };
+        let MetaOnly { metadata } = json::decode(object)?;
+        Ok(Some(Self {
+            sources: annotations.sources().into_iter().cloned().collect(),
+            revision: fingerprint((metadata.uid, metadata.generation, metadata.annotations)),
+        }))
+    }
+}
+
+/// Tells whether something has changed, within this process.
+pub fn fingerprint(inputs: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(inputs)
 }
 
 impl Snapshot {

@@ -6,6 +6,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use url::Url;
 
+use super::token;
 use crate::admission::registered::{Configuration, Registered, Webhook};
 use crate::admission::registration;
 use crate::cluster::api::{self, FIELD_MANAGER};
@@ -29,6 +30,18 @@ pub enum Path<'a> {
 }
 
 impl Registered {
+    /// The tokens with which the API server calls these webhooks.
+    pub fn tokens(&self) -> impl Iterator<Item = String> {
+        self.configuration.webhooks.iter().filter_map(|Webhook { client_config, .. }| {
+            let path = client_config
+                .url
+                .as_ref()
+                .or_else(|| client_config.service.as_ref()?.path.as_ref())?;
+            let (token, _) = path.split_once(TOKEN_PATH)?.1.split_once('/')?;
+            token::is_valid(token).then(|| token.to_owned())
+        })
+    }
+
     /// Writes what is missing, unless the configuration has changed since it was read.
     pub async fn inject(&self, client: &Client, injected: Injected<'_>) -> Result<(), kube::Error> {
         let Configuration { metadata, webhooks } = &self.configuration;

@@ -16,7 +16,6 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::api::{Api, ObjectMeta, PostParams};
-use kube::runtime::watcher::Event;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::{sleep, timeout};
 
@@ -25,9 +24,10 @@ use super::rotation::Contents;
 pub use super::rotation::Policy;
 use super::token::{self, Tokens};
 use super::{Pair, Serving, validity};
-use crate::admission::{registered, registration};
-use crate::cluster::api::{self, FIELD_MANAGER, Raw};
-use crate::cluster::watches::{Update, follow};
+use crate::admission::registered::{self, Registered};
+use crate::admission::registration;
+use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::cluster::{Collection, Update};
 use crate::metrics::Metrics;
 use crate::model::resource::SECRETS;
 use crate::model::{Key, Selection};
@@ -91,7 +91,7 @@ impl Keeper {
                     .context("the API server does not answer")
                     .flatten();
                 let lost_a_race =
-                    |error: &anyhow::Error| error.downcast_ref().and_then(api::status) == Some(409);
+                    |error: &anyhow::Error| error.downcast_ref().is_some_and(api::lost_race);
                 sleep(PACE).await;
                 if result.as_ref().is_err_and(lost_a_race) {
                     continue;
@@ -114,10 +114,12 @@ impl Keeper {
             .map(|phase| (registration::resource(phase), Key::cluster(registration::NAME)));
         let objects = configurations.into_iter().chain([(SECRETS, self.key.clone())]);
         let watches = objects.map(|(resource, key)| {
-            follow(api::api::<Raw>(&self.client, resource, &key.namespace), &Selection::one(&key))
+            let (resource, selection) = (api::api_resource(resource), Selection::one(&key));
+            Collection::new(&self.client, &resource, &selection).metadata_only().follow()
         });
-        // `Init` comes before each try at a list, also while the API server is away.
-        let is_news = |update: &Update| matches!(update, Update::Event(event) if !matches!(**event, Event::Init));
+        let is_news = |update: &Update| {
+            matches!(update, Update::ListEnded | Update::Applied(_) | Update::Deleted(_))
+        };
         stream::select_all(watches).filter(move |update| ready(is_news(update))).ready_chunks(64)
     }
 
@@ -156,7 +158,7 @@ impl Keeper {
             self.trusted_since = None;
         }
         if let Some(tokens) = &self.tokens {
-            tokens.set(&contents.token);
+            tokens.set(&contents.token, registered.iter().flat_map(Registered::tokens).collect());
         }
         self.in_use = contents;
 
@@ -192,7 +194,7 @@ impl Keeper {
                 };
             }
             let trusted_since =
-                self.trusted_since.filter(|_| contents.bundle == self.in_use.bundle);
+                if contents.bundle == self.in_use.bundle { self.trusted_since } else { None };
             contents.renew(policy, Timestamp::now(), trusted_since)?;
         }
         if contents != before {

@@ -16,7 +16,6 @@ use crate::metrics::Metrics;
 use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource};
 use crate::model::text::count;
 use crate::model::{Key, Selection, json};
-use crate::reconcile::is_stale;
 
 /// How often to read an object again that something else keeps changing.
 const ATTEMPTS: usize = 5;
@@ -88,7 +87,9 @@ async fn free(
         let (finalizers, version) = (object.finalizers(), object.resource_version());
         let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
         match api.patch(&key.name, &params, &Patch::Merge(patch)).await {
-            Err(error) if is_stale(&error) && attempts.next().is_some() => {}
+            Err(error)
+                if api::lost_race(&error)
+                    || api::status(&error) == Some(404) && attempts.next().is_some() => {}
             result => return result.map(drop),
         }
     }

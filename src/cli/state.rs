@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
+use kube::core::Status;
 
 use crate::admission::Pipeline;
 use crate::admission::registration::NAME;
@@ -68,7 +69,7 @@ impl StateArgs {
             self.offline(&metrics)?
         };
         let config = configuration(&cluster, config).await?;
-        if let Some(verification) = config.release_verification.as_ref().filter(|_| !live) {
+        if !live && let Some(verification) = &config.release_verification {
             self.settle_beside(Some(&verification.config_map), &mut cluster).await?;
         }
         let (cluster, config) = (Arc::new(cluster), reload::fixed(config));
@@ -112,7 +113,7 @@ pub async fn configuration(cluster: &Cluster, given: Option<Config>) -> anyhow::
         .await
     {
         Ok(found) => found.and_then(|found| found.data?.remove(CONFIG_KEY)),
-        Err(error) if api::status(&error) == Some(403) => {
+        Err(error) if api::answered(&error, Status::is_forbidden) => {
             tracing::warn!("{place} may not be read, so the default configuration is used");
             None
         }
@@ -127,7 +128,13 @@ pub async fn installation(namespace: Option<String>, metrics: &Metrics) -> anyho
     let is_given = namespace.is_some();
     let mut cluster = Cluster::connect(namespace, metrics).await?;
     let lease = Key::new(&cluster.namespace, LEADER_LEASE);
-    if !is_given && !matches!(cluster.get(LEASES, &lease).await, Ok(Some(_))) {
+    // This first request also tells whether the API server works at all.
+    let leads_here = match cluster.get(LEASES, &lease).await {
+        Ok(lease) => lease.is_some(),
+        Err(error) if api::answered(&error, Status::is_forbidden) => false,
+        Err(error) => bail!("cannot read the cluster: {}", api::explain(&error)),
+    };
+    if !is_given && !leads_here {
         USUAL_NAMESPACE.clone_into(&mut cluster.namespace);
     }
     Ok(cluster)

@@ -11,7 +11,7 @@ use crate::capacity::book::{self, Book};
 use crate::capacity::{consumers, fold, storage};
 use crate::config::Config;
 use crate::driver::ibm;
-use crate::hooks::{self, ClusterInfo, Digest, HookAnnotations, Source, SourceKind};
+use crate::hooks::{self, ClusterInfo, Digest, SourceKind};
 use crate::model::change::{Change, Table};
 use crate::model::json::DecodeError;
 use crate::model::meta::MetaOnly;
@@ -22,10 +22,9 @@ use crate::model::resource::{
     VOLUMES,
 };
 use crate::model::storage_class::{Class, NAMESPACE_DEFAULT};
-use crate::model::tree::Tree;
 use crate::model::{Key, Selection};
 use crate::signature;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{HookedWorkload, Snapshot};
 
 /// Each costs a connection. Sources past the limit are read when a workload is rendered.
 const MAX_WATCHED_SOURCES: usize = 256;
@@ -36,7 +35,8 @@ pub struct Feed {
     pub resource: &'static Resource,
     /// One watch runs for each selection. They must not overlap.
     pub selections: fn(&Wants) -> Vec<Selection>,
-    /// Whether rules must wait for its first list.
+    /// Whether rules must wait for its first list. One that a namespace's Role allows must not be:
+    /// losing that Role would keep the replica from serving the whole cluster.
     pub essential: bool,
     pub fold: Fold,
 }
@@ -91,12 +91,14 @@ pub static FEEDS: &[Feed] = &[
         DEPLOYMENTS,
         |wants| hooked_workloads(wants.config),
         |snapshot, change| fold_workload(change, &mut snapshot.hooked_deployments),
-    ),
+    )
+    .optional(),
     Feed::some(
         DAEMON_SETS,
         |wants| hooked_workloads(wants.config),
         |snapshot, change| fold_workload(change, &mut snapshot.hooked_daemon_sets),
-    ),
+    )
+    .optional(),
     Feed::some(
         CONFIG_MAPS,
         |wants| sources(wants, SourceKind::ConfigMap),
@@ -178,7 +180,7 @@ fn sources(wants: &Wants, kind: SourceKind) -> Vec<Selection> {
         .values()
         .chain(wants.snapshot.hooked_daemon_sets.values());
     let keys: BTreeSet<&Key> = workloads
-        .flatten()
+        .flat_map(|workload| &workload.sources)
         .filter(|source| source.kind == kind)
         .map(|source| &source.key)
         .collect();
@@ -205,16 +207,14 @@ fn fold_lease(snapshot: &mut Snapshot, change: Change<&RawValue>) -> Result<(), 
 
 fn fold_workload(
     change: Change<&RawValue>,
-    table: &mut Table<Vec<Source>>,
+    table: &mut Table<HookedWorkload>,
 ) -> Result<(), DecodeError> {
-    let namespace = if let Change::Apply(key, _) = change { &*key.namespace } else { "" };
-    let sources = |workload: Tree| {
-        let annotations = HookAnnotations::read(workload.root(), namespace, false)
-            .ok()
-            .filter(|_| hooks::is_hooked(workload.root()))?;
-        Some(annotations.sources().into_iter().cloned().collect())
+    let Change::Apply(key, object) = change else {
+        change.filter_map(|_| None).fold_into(table);
+        return Ok(());
     };
-    change.decode()?.filter_map(sources).fold_into(table);
+    let workload = HookedWorkload::of(&key.namespace, object)?;
+    change.filter_map(|_| workload).fold_into(table);
     Ok(())
 }
 

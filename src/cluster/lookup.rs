@@ -1,15 +1,21 @@
 //! Fetches what a rule asks for beyond the snapshot.
 
+use std::pin::pin;
+
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use kube::core::Status;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::{Cluster, api};
+use super::{Cluster, Collection, api};
 use crate::driver::usage;
 use crate::model::resource::Resource;
 use crate::model::text::is_object_name;
 use crate::model::{Key, Selection};
 use crate::rules::{Answer, Lookup};
+
+/// A rule holds all that it lists at once, and tenants decide how much that is.
+const MOST_LISTED_MIB: usize = 16;
 
 pub struct Page {
     pub objects: Vec<(Key, Box<RawValue>)>,
@@ -26,7 +32,7 @@ impl Cluster {
             Lookup::Object(resource, key) => {
                 self.get(resource, key).await.map(|found| Answer::Objects(Vec::from_iter(found)))
             }
-            Lookup::List(resource, selection) => self.list(resource, selection).await.map(objects),
+            Lookup::List(resource, selection) => self.list_for_rule(resource, selection).await,
             Lookup::DriverUsers(resource, driver) => {
                 self.driver_users(resource, driver).await.map(objects)
             }
@@ -35,10 +41,11 @@ impl Cluster {
                 Ok(Answer::Signature(self.verify_release(config_map, image, deadline).await))
             }
         };
-        answer.unwrap_or_else(|error| match api::status(&error) {
-            Some(403) => Answer::Forbidden,
-            _ => Answer::Failed(api::explain(&error)),
-        })
+        match answer {
+            Ok(answer) => answer,
+            Err(error) if api::answered(&error, Status::is_forbidden) => Answer::Forbidden,
+            Err(error) => Answer::Failed(api::explain(&error)),
+        }
     }
 
     pub async fn get(
@@ -66,6 +73,25 @@ impl Cluster {
         self.pages(resource, selection).map_ok(|page| page.objects).try_concat().await
     }
 
+    async fn list_for_rule(
+        &self,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> Result<Answer, kube::Error> {
+        let (mut objects, mut bytes) = (Vec::new(), 0);
+        let mut pages = pin!(self.pages(resource, selection));
+        while let Some(page) = pages.try_next().await? {
+            bytes += page.objects.iter().map(|(_, object)| object.get().len()).sum::<usize>();
+            if bytes > MOST_LISTED_MIB << 20 {
+                return Ok(Answer::Failed(format!(
+                    "the {resource} to look through come to over {MOST_LISTED_MIB} MiB"
+                )));
+            }
+            objects.extend(page.objects.into_iter().map(|(_, object)| object));
+        }
+        Ok(Answer::Objects(objects))
+    }
+
     /// Holds one page of the others at a time, as there may be very many.
     pub async fn driver_users(
         &self,
@@ -85,10 +111,13 @@ impl Cluster {
         resource: &Resource,
         selection: &Selection,
     ) -> impl Stream<Item = Result<Page, kube::Error>> {
-        let live = self.client.as_ref().map(|client| api::pages(client, resource, selection));
+        let live = self
+            .client
+            .as_ref()
+            .map(|client| Collection::new(client, &api::api_resource(resource), selection).pages());
         let live = stream::iter(live).flatten().map_ok(move |page| {
             let files = self.files.read();
-            let objects = page.items.into_iter().map(|object| (object.key(), object.json));
+            let objects = page.items.into_iter().map(|object| (object.key, object.json));
             Page {
                 objects: objects.filter(|(key, _)| files.get(resource, key).is_none()).collect(),
                 remaining: page.metadata.remaining_item_count.and_then(|n| n.try_into().ok()),

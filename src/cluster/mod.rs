@@ -10,12 +10,19 @@
 //! rules cannot tell where their state came from.
 
 pub mod api;
+mod backoff;
+mod client;
+mod collection;
 mod events;
 mod feeds;
 mod files;
 mod lookup;
 mod reservations;
 mod signatures;
+#[cfg(test)]
+pub mod testing;
+pub mod wakeups;
+mod watcher;
 pub mod watches;
 
 use std::collections::BTreeMap;
@@ -27,9 +34,12 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
+pub use self::backoff::Backoff;
+pub use self::collection::Collection;
 use self::feeds::Feed;
 pub use self::feeds::{hooked_workloads, watched};
 pub use self::reservations::{ReservationLock, Written};
+pub use self::watcher::Update;
 use crate::metrics::{Counters, Metrics};
 use crate::model::change::Change;
 use crate::model::json::DecodeError;
@@ -61,7 +71,7 @@ impl Cluster {
     /// The cluster of the usual kubeconfig or service account, to read from. Its snapshot is empty
     /// until [`watches`] fill it.
     pub async fn connect(namespace: Option<String>, metrics: &Metrics) -> anyhow::Result<Self> {
-        let client = Client::try_default()
+        let client = client::connect(metrics)
             .await
             .context("cannot find a cluster; set KUBECONFIG, or give --state")?;
         let namespace = namespace.unwrap_or_else(|| client.default_namespace().to_owned());

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use kube::api::{DeleteParams, DynamicObject, PostParams, Preconditions};
+use kube::core::Status;
 use serde_json::json;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
@@ -79,7 +80,7 @@ impl Cluster {
                 "annotations": {MARK: content},
             },
         });
-        let Some(client) = self.client.as_ref().filter(|_| self.recorder.is_some()) else {
+        let (Some(client), Some(_)) = (&self.client, &self.recorder) else {
             self.store(&Manifest::new(&lease)?)?;
             return Ok(Written::Done);
         };
@@ -106,10 +107,8 @@ impl Cluster {
 
 fn written(result: Result<(), kube::Error>, read: &Reservation) -> anyhow::Result<Written> {
     let Err(error) = result else { return Ok(Written::Done) };
-    match api::status(&error) {
-        Some(409) => Ok(Written::Conflict),
-        // For a new Lease, it is the namespace that was not found, and trying again will not help.
-        Some(404) if read.version.is_some() => Ok(Written::Conflict),
-        _ => Err(anyhow::anyhow!(api::explain(&error))),
-    }
+    // For a new Lease, it is the namespace that was not found, and trying again will not help.
+    let was_deleted = read.version.is_some() && api::answered(&error, Status::is_not_found);
+    anyhow::ensure!(was_deleted || api::lost_race(&error), api::explain(&error));
+    Ok(Written::Conflict)
 }

@@ -9,15 +9,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::ensure;
 use futures::stream::{self, AbortHandle, BoxStream, SelectAll, StreamExt};
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client};
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use kube::Client;
+use tokio::time::{MissedTickBehavior, interval};
 
-use super::Cluster;
-use super::api::{self, Raw};
 use super::feeds::{FEEDS, Feed, Wants};
+use super::{Cluster, Collection, Update, api};
 use crate::config::reload::Live;
 use crate::metrics::{Counters, Gauges, Metrics};
 use crate::model::change::Change;
@@ -25,18 +23,9 @@ use crate::model::{Key, Selection};
 
 /// How often the running watches are compared with those that are wanted.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
-/// How often a kind that is not installed is asked for again.
-const MISSING_KIND_INTERVAL: Duration = Duration::from_secs(3);
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A feed's place in [`FEEDS`], and the objects that this watch covers.
 type Id = Arc<(usize, Selection)>;
-
-pub enum Update<K = Raw> {
-    Event(Box<Event<K>>),
-    NotInstalled,
-    Failed(String),
-}
 
 struct Watch {
     feed: &'static Feed,
@@ -90,10 +79,10 @@ impl Watches {
         while self.running.values().any(|watch| !watch.listed) {
             let Some((id, update)) = self.updates.next().await else { break };
             match (update, self.running.get_mut(&id)) {
-                (Update::Failed(cause), Some(watch)) if watch.feed.essential => {
-                    bail!("cannot list {}: {cause}", watch.feed.resource)
+                (Update::Down(cause), Some(watch)) if !watch.listed => {
+                    ensure!(!watch.feed.essential, "cannot list {}: {cause}", watch.feed.resource);
+                    watch.listed = true;
                 }
-                (Update::Failed(_), Some(watch)) => watch.listed = true,
                 (update, _) => self.handle(&id, update),
             }
         }
@@ -120,13 +109,10 @@ impl Watches {
             fold(&self.cluster, watch.feed, Change::Retain(&|key| !id.1.spans(key)));
         }
         for id in wanted {
-            let Some(feed) = FEEDS.get(id.0).filter(|_| !self.running.contains_key(&id)) else {
-                continue;
-            };
-            let (updates, stop) = stream::abortable(follow(
-                api::api(&self.client, feed.resource, &id.1.namespace),
-                &id.1,
-            ));
+            let (Some(feed), None) = (FEEDS.get(id.0), self.running.get(&id)) else { continue };
+            let collection =
+                Collection::new(&self.client, &api::api_resource(feed.resource), &id.1);
+            let (updates, stop) = stream::abortable(collection.follow());
             self.running.insert(
                 id.clone(),
                 Watch { feed, stop, seen: HashSet::new(), listed: false, failure: None },
@@ -138,35 +124,24 @@ impl Watches {
     fn handle(&mut self, id: &Id, update: Update) {
         let Some(watch) = self.running.get_mut(id) else { return };
         let fold = |change: Change<_>| fold(&self.cluster, watch.feed, change);
-        let event = match update {
-            Update::Event(event) => *event,
-            Update::NotInstalled => {
-                watch.seen.clear();
-                Event::InitDone
+        match update {
+            Update::ListStarted => watch.seen.clear(),
+            Update::Listed(object) => {
+                fold(Change::Apply(&object.key, &object.json));
+                watch.seen.insert(object.key);
             }
-            Update::Failed(cause) => {
-                self.errors.get_or_create(&[("resource", watch.feed.resource.plural)]).inc();
-                if watch.failure.as_ref() != Some(&cause) {
-                    tracing::warn!(resource = %watch.feed.resource, error = cause, "a watch failed; retrying");
-                }
-                watch.failure = Some(cause);
-                return;
-            }
-        };
-        match event {
-            Event::Init => watch.seen.clear(),
-            Event::InitApply(object) => {
-                let key = object.key();
-                fold(Change::Apply(&key, &object.json));
-                watch.seen.insert(key);
-            }
-            Event::InitDone => {
+            Update::ListEnded => {
                 let seen = std::mem::take(&mut watch.seen);
                 fold(Change::Retain(&|key| !id.1.spans(key) || seen.contains(key)));
-                (watch.listed, watch.failure) = (true, None);
+                watch.listed = true;
             }
-            Event::Apply(object) => fold(Change::Apply(&object.key(), &object.json)),
-            Event::Delete(object) => fold(Change::Delete(&object.key())),
+            Update::Applied(object) => fold(Change::Apply(&object.key, &object.json)),
+            Update::Deleted(object) => fold(Change::Delete(&object.key)),
+            Update::Up => watch.failure = None,
+            Update::Down(cause) => {
+                self.errors.get_or_create(&[("resource", watch.feed.resource.plural)]).inc();
+                watch.failure = Some(cause);
+            }
         }
     }
 
@@ -200,70 +175,4 @@ fn fold(cluster: &Cluster, feed: &Feed, change: Change<&serde_json::value::RawVa
     if let (Err(error), Change::Apply(key, _)) = (cluster.fold(feed, change), change) {
         tracing::warn!(resource = %feed.resource, object = %key, %error, "skipped a malformed object");
     }
-}
-
-/// kube's watcher, started afresh after any error. Resuming would be cheaper, but it says nothing
-/// when it succeeds, and it never recovers from a restored etcd or a CRD that was re-created.
-pub fn follow<K>(api: Api<K>, selection: &Selection) -> BoxStream<'static, Update<K>>
-where
-    K: kube::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
-{
-    let config = watcher::Config {
-        field_selector: selection.field_selector(),
-        label_selector: selection.label.map(str::to_owned),
-        ..watcher::Config::default()
-    };
-    let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
-    stream::unfold(
-        (start(), start, Duration::ZERO, 0),
-        |(mut events, start, pause, failures)| async move {
-            if !pause.is_zero() {
-                sleep(pause).await;
-            }
-            let error = match events.next().await? {
-                Ok(event) => {
-                    let failures = if matches!(event, Event::InitDone) { 0 } else { failures };
-                    return Some((
-                        Update::Event(Box::new(event)),
-                        (events, start, Duration::ZERO, failures),
-                    ));
-                }
-                Err(error) => error,
-            };
-            // Up to 8 s, spread so that replicas do not all relist at the moment the API server is back.
-            let back_off = (RETRY_INTERVAL * (1 << u32::min(failures, 3)))
-                .mul_f32(rand::random_range(0.5..1.0));
-            let (update, pause) = match error {
-                watcher::Error::InitialListFailed(error)
-                | watcher::Error::WatchStartFailed(error)
-                | watcher::Error::WatchFailed(error) => match api::status(&error) {
-                    Some(404) => (Update::NotInstalled, MISSING_KIND_INTERVAL),
-                    _ => (Update::Failed(api::explain(&error)), back_off),
-                },
-                watcher::Error::WatchError(status) => (Update::Failed(status.message), back_off),
-                other @ watcher::Error::NoResourceVersion => {
-                    (Update::Failed(other.to_string()), back_off)
-                }
-            };
-            Some((update, (start(), start, pause, failures.saturating_add(1))))
-        },
-    )
-    .boxed()
-}
-
-/// [`follow`], for a controller: a failure is logged, and a kind that is not installed is silent.
-pub fn events<K>(api: Api<K>, selection: &Selection) -> BoxStream<'static, Event<K>>
-where
-    K: kube::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
-{
-    let resource = api.resource_url().to_owned();
-    let event = move |update| match update {
-        Update::Event(event) => Some(*event),
-        Update::NotInstalled => None,
-        Update::Failed(error) => {
-            tracing::warn!(resource, error, "a controller's watch failed; retrying");
-            None
-        }
-    };
-    follow(api, selection).map(event).filter_map(std::future::ready).boxed()
 }

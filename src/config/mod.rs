@@ -31,7 +31,7 @@ pub struct Config {
     pub rules: BTreeMap<String, Mode>,
     #[serde(deserialize_with = "null_as_default")]
     pub exempt: Exempt,
-    pub controllers: BTreeSet<Controller>,
+    pub controllers: BTreeSet<ControllerName>,
     /// Pins the default class. Empty pins "no default".
     pub default_storage_class: Option<String>,
     #[serde(deserialize_with = "null_as_default")]
@@ -74,7 +74,7 @@ pub enum Mode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Controller {
+pub enum ControllerName {
     DefaultClass,
     WorkloadHooks,
     Capacity,
@@ -229,6 +229,20 @@ impl Mode {
     }
 }
 
+impl ControllerName {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::DefaultClass => "default-class",
+            Self::WorkloadHooks => "workload-hooks",
+            Self::Capacity => "capacity",
+            Self::Audit => "audit",
+            Self::Drivers => "drivers",
+            Self::IbmBlockCsi => "ibm-block-csi",
+            Self::Hive => "hive",
+        }
+    }
+}
+
 impl Exempt {
     pub fn covers(&self, namespace: &str, user: &str) -> bool {
         self.covers_namespace(namespace) || any_matches(&self.users, user)
@@ -252,10 +266,10 @@ impl Default for Config {
             rules: BTreeMap::new(),
             exempt: Exempt::default(),
             controllers: [
-                Controller::DefaultClass,
-                Controller::WorkloadHooks,
-                Controller::Capacity,
-                Controller::Audit,
+                ControllerName::DefaultClass,
+                ControllerName::WorkloadHooks,
+                ControllerName::Capacity,
+                ControllerName::Audit,
             ]
             .into(),
             default_storage_class: None,

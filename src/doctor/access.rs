@@ -11,12 +11,11 @@ use k8s_openapi::api::authorization::v1::{
 use kube::api::{Api, PostParams};
 
 use super::Installation;
-use crate::config::{Config, Controller};
-use crate::driver::owner::DriverKind;
+use crate::config::{Config, ControllerName};
 use crate::model::Selection;
 use crate::model::resource::{
-    CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, EVENTS, LEASES, NAMESPACES,
-    PODS, Resource, SECRETS, STORAGE_CLASSES,
+    CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, EVENTS, HOST_DEFINERS,
+    IBM_BLOCK_CSIS, LEASES, MANAGED_DRIVERS, NAMESPACES, PODS, Resource, SECRETS, STORAGE_CLASSES,
 };
 use crate::{audit, cluster};
 
@@ -70,7 +69,7 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
             name: name.clone().map(|(_, name)| name),
         }));
     };
-    let (all, runs) = (Selection::default(), |name| config.controllers.contains(&name));
+    let (all, hooked) = (Selection::default(), cluster::hooked_workloads(config));
 
     for (resource, selection) in cluster::watched(own, config) {
         need(&["list", "watch"], resource, &selection);
@@ -80,29 +79,37 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
     }
     need(&["get", "create", "update", "delete"], LEASES, &Selection::in_namespace(own));
     need(&["create", "patch"], EVENTS, &all);
-    for hooked in cluster::hooked_workloads(config) {
-        for resource in [CONFIG_MAPS, SECRETS] {
-            need(&["get", "list", "watch"], resource, &hooked);
-        }
-        for resource in
-            [DEPLOYMENTS, DAEMON_SETS].into_iter().filter(|_| runs(Controller::WorkloadHooks))
-        {
-            need(&["patch"], resource, &hooked);
-        }
+    for selection in &hooked {
+        need(&["get", "list", "watch"], CONFIG_MAPS, selection);
+        need(&["get", "list", "watch"], SECRETS, selection);
     }
-    if runs(Controller::DefaultClass) && config.default_storage_class.is_some() {
-        need(&["patch"], STORAGE_CLASSES, &all);
-    }
-    for stored in audit::plan(config).into_keys().filter(|_| runs(Controller::Audit)) {
-        need(&["list"], stored.resource, &all);
-    }
-    if runs(Controller::Hive) {
-        need(&["get", "list", "watch", "patch", "delete"], CLUSTER_DEPLOYMENTS, &all);
-    }
-    for kind in DriverKind::ALL {
-        let is_ours = kind == DriverKind::Managed;
-        if runs(if is_ours { Controller::Drivers } else { Controller::IbmBlockCsi }) {
-            need(&["get", "list", "watch", "patch"], kind.resource(), &all);
+    let manage = ["get", "list", "watch", "patch"];
+    for controller in &config.controllers {
+        match controller {
+            ControllerName::DefaultClass if config.default_storage_class.is_some() => {
+                need(&["patch"], STORAGE_CLASSES, &all)
+            }
+            ControllerName::DefaultClass | ControllerName::Capacity => {}
+            ControllerName::WorkloadHooks => {
+                for selection in &hooked {
+                    need(&["patch"], DEPLOYMENTS, selection);
+                    need(&["patch"], DAEMON_SETS, selection);
+                }
+            }
+            ControllerName::Audit => {
+                for scope in audit::plan(config).into_keys() {
+                    need(&["list"], scope.resource, &all);
+                }
+            }
+            ControllerName::Drivers => need(&manage, MANAGED_DRIVERS, &all),
+            ControllerName::IbmBlockCsi => {
+                need(&manage, IBM_BLOCK_CSIS, &all);
+                need(&manage, HOST_DEFINERS, &all);
+            }
+            ControllerName::Hive => {
+                need(&manage, CLUSTER_DEPLOYMENTS, &all);
+                need(&["delete"], CLUSTER_DEPLOYMENTS, &all);
+            }
         }
     }
     rights

@@ -105,7 +105,9 @@ impl Installation {
         while started.elapsed() < Duration::from_secs(seconds.into()) {
             sleep(Duration::from_millis(500)).await;
             let (version, spec) = read().await?;
-            if let Some(holder) = spec.holder_identity.filter(|_| version != first) {
+            if version != first
+                && let Some(holder) = spec.holder_identity
+            {
                 return Ok(format!("{holder} leads, and renews its lease"));
             }
         }

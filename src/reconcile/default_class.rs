@@ -4,17 +4,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, stream};
-use kube::ResourceExt;
+use futures::Stream;
 use kube::api::DynamicObject;
-use kube::runtime::controller::{Action, Controller};
-use kube::runtime::watcher;
+use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
-use prometheus_client::metrics::gauge::Gauge;
 use serde_json::json;
 
+use super::controller::{Controller, Dependencies, Requeue};
+use super::manager::{LeaderGauge, Manager};
 use super::nudge::{merge, nudge};
-use super::{Manager, drive};
 use crate::cluster::api;
 use crate::config::{Config, Mode};
 use crate::model::Key;
@@ -25,11 +23,14 @@ use crate::model::storage_class::{Class, in_effect, is_default, set_default};
 use crate::model::text::some_of;
 use crate::rules::storage_class::pin;
 use crate::rules::table::DEFAULT_CLASS;
+use crate::snapshot::fingerprint;
 
 /// The least time between two changes, so that a fight with another controller stays slow.
 const PACE: Duration = Duration::from_millis(500);
 /// Switching the default by hand passes through having two.
 const SETTLE: Duration = Duration::from_secs(1);
+/// For a class that changed and changed back between two looks at the snapshot.
+const RESYNC: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq, Eq)]
 enum Plan {
@@ -43,7 +44,8 @@ enum Plan {
     },
 }
 
-struct State {
+pub struct DefaultClass {
+    defaults: LeaderGauge,
     manager: Arc<Manager>,
     pace: tokio::sync::Mutex<()>,
     reported: Mutex<Option<String>>,
@@ -75,56 +77,69 @@ fn plan(name: &str, classes: &Table<Class>, config: &Config) -> Plan {
     }
 }
 
-pub async fn run(manager: Arc<Manager>) {
-    let classes = api::dynamic(&manager.client, STORAGE_CLASSES, "");
-    let controller = Controller::new_with(
-        classes,
-        watcher::Config::default(),
-        api::api_resource(STORAGE_CLASSES),
-    )
-    .reconcile_all_on(class_changes(manager.clone()));
-    let state = Arc::new(State {
-        manager: manager.clone(),
-        pace: tokio::sync::Mutex::default(),
-        reported: Mutex::default(),
-    });
-    drive(
-        "default-class",
-        controller,
-        manager,
-        Box::new(move |class| state.clone().reconcile(class).boxed()),
-    )
-    .await;
-}
+impl Controller for DefaultClass {
+    /// Each class's plan depends on all the others.
+    fn triggers(&self) -> impl Stream<Item = Key> + Send {
+        self.manager.snapshot_changes(|snapshot| {
+            self.defaults
+                .0
+                .set(snapshot.classes.values().map(|class| i64::from(class.default)).sum());
+            let all = fingerprint(&snapshot.classes);
+            snapshot.classes.keys().map(|key| (key.clone(), all)).collect()
+        })
+    }
 
-impl State {
-    async fn reconcile(self: Arc<Self>, class: Arc<DynamicObject>) -> anyhow::Result<Action> {
-        let plan = || {
-            plan(&class.name_any(), &self.manager.cluster.snapshot().classes, &self.manager.config)
-        };
-        match plan() {
+    async fn reconcile(&self, key: &Key, _: &mut Dependencies) -> anyhow::Result<Requeue> {
+        let (cluster, config) = (&self.manager.cluster, &self.manager.config);
+        let plan = || plan(&key.name, &cluster.snapshot().classes, config);
+        let planned = plan();
+        match &planned {
             Plan::Leave => {}
-            Plan::Set { default } if is_default(class.annotations()) == default => {}
-            Plan::Set { default } => self.set(&class, default).await?,
-            report @ Plan::Report { .. } => {
-                tokio::time::sleep(SETTLE).await;
-                if let Plan::Report { others } = &report
-                    && report == plan()
+            Plan::Set { default } => {
+                let class = self.get(key).await?;
+                if let Some(class) =
+                    class.filter(|class| is_default(class.annotations()) != *default)
                 {
-                    self.report(&class, others);
+                    self.set(&class, *default).await?;
+                }
+                return Ok(Some(PACE));
+            }
+            Plan::Report { others } => {
+                tokio::time::sleep(SETTLE).await;
+                if planned == plan() {
+                    self.report(key, others).await?;
                 }
             }
         }
-        if self.manager.cluster.snapshot().classes.values().filter(|class| class.default).count()
-            < 2
-        {
+        let snapshot = cluster.snapshot();
+        if snapshot.classes.values().filter(|class| class.default).count() < 2 {
             *self.reported.lock() = None;
         }
-        Ok(Action::await_change())
+        Ok(snapshot.classes.contains_key(key).then_some(RESYNC))
+    }
+}
+
+impl DefaultClass {
+    pub fn new(manager: Arc<Manager>) -> Self {
+        let help = "StorageClasses that are marked default, as the leader sees them";
+        Self {
+            defaults: LeaderGauge(manager.metric("default_classes", help)),
+            manager,
+            pace: tokio::sync::Mutex::default(),
+            reported: Mutex::default(),
+        }
+    }
+
+    async fn get(&self, key: &Key) -> kube::Result<Option<DynamicObject>> {
+        api::dynamic(&self.manager.client, STORAGE_CLASSES, "").get_opt(&key.name).await
+    }
+
+    fn publish(&self, class: &DynamicObject, event: Event) {
+        self.manager.cluster.publish(class.object_ref(&api::api_resource(STORAGE_CLASSES)), event);
     }
 
     async fn set(&self, class: &DynamicObject, default: bool) -> anyhow::Result<()> {
-        let _turn = self.pace.lock().await;
+        let _one_at_a_time = self.pace.lock().await;
         let Some(stored) = nudge(&self.manager, STORAGE_CLASSES, class).await? else {
             return Ok(());
         };
@@ -142,47 +157,27 @@ impl State {
             ("Demoted", "No longer default")
         };
         let note = format!("{what}, as defaultStorageClass is pinned to {pinned:?}");
-        self.manager.cluster.publish(
-            kube::Resource::object_ref(class, &api::api_resource(STORAGE_CLASSES)),
-            Event::normal(reason, note),
-        );
+        self.publish(class, Event::normal(reason, note));
         tokio::time::sleep(PACE).await;
         Ok(())
     }
 
-    fn report(&self, class: &DynamicObject, others: &[String]) {
+    async fn report(&self, key: &Key, others: &[String]) -> kube::Result<()> {
         let note = format!(
             "New claims get {}, but {} also default; unmark all but one",
-            class.name_any(),
+            key.name,
             match others {
                 [other] => format!("{other} is"),
                 others => format!("{} are", some_of(others)),
             }
         );
-        if self.reported.lock().replace(note.clone()).as_ref() != Some(&note) {
-            self.manager.cluster.publish(
-                kube::Resource::object_ref(class, &api::api_resource(STORAGE_CLASSES)),
-                Event::warning("SeveralDefaults", note),
-            );
+        let is_news = self.reported.lock().as_ref() != Some(&note);
+        if is_news && let Some(class) = self.get(key).await? {
+            self.publish(&class, Event::warning("SeveralDefaults", &note));
+            *self.reported.lock() = Some(note);
         }
+        Ok(())
     }
-}
-
-/// Fires when any class changes its standing, since each class's plan depends on the others.
-fn class_changes(manager: Arc<Manager>) -> impl Stream<Item = ()> {
-    let defaults: Gauge = manager.metric(
-        "default_classes",
-        "StorageClasses that are marked default, as the leader sees them",
-    );
-    let state = (manager.cluster.changes(), manager, super::Zeroed(defaults), None);
-    stream::unfold(state, |(mut changes, manager, defaults, before)| async move {
-        while before.as_ref() == Some(&manager.cluster.snapshot().classes) {
-            changes.changed().await.ok()?;
-        }
-        let classes = manager.cluster.snapshot().classes.clone();
-        defaults.0.set(classes.values().map(|class| i64::from(class.default)).sum());
-        Some(((), (changes, manager, defaults, Some(classes))))
-    })
 }
 
 #[cfg(test)]

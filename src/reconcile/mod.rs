@@ -6,61 +6,80 @@
 
 mod audit;
 mod capacity;
+mod controller;
 mod default_class;
-mod drive;
 mod driver;
 mod hive;
 mod leader;
+mod manager;
 mod nudge;
-mod pacing;
+#[cfg(test)]
+mod tests;
 mod workload_hooks;
 
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::future::{BoxFuture, FutureExt, select_all};
 use kube::Client;
 use parking_lot::Mutex;
 use prometheus_client::registry::Metric;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::drive::{drive, is_stale};
+use self::controller::run;
 pub use self::driver::Inputs as DriverInputs;
 pub use self::leader::{Election, LEASE as LEADER_LEASE};
+use self::manager::Manager;
 use crate::admission::Pipeline;
 use crate::cluster::Cluster;
+use crate::config::ControllerName;
 use crate::config::reload::{self, Live};
-use crate::config::{Config, Controller};
+use crate::driver::owner::DriverKind;
 use crate::metrics::{Counters, Durations, Metrics};
+use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS};
 
-type Start = fn(Arc<Manager>) -> BoxFuture<'static, ()>;
+/// Each controller has a task of its own, so that none can delay the renewal of the lease.
+fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) {
+    let manager = || manager.clone();
+    match name {
+        ControllerName::DefaultClass => {
+            tasks.spawn(run(name, manager(), default_class::DefaultClass::new(manager())))
+        }
+        ControllerName::WorkloadHooks => {
+            let hooks = |resource| workload_hooks::WorkloadHooks { manager: manager(), resource };
+            tasks.spawn(run(name, manager(), hooks(DEPLOYMENTS)));
+            tasks.spawn(run(name, manager(), hooks(DAEMON_SETS)))
+        }
+        ControllerName::Capacity => {
+            tasks.spawn(run(name, manager(), capacity::Sweeper::new(manager())))
+        }
+        ControllerName::Audit => tasks.spawn(run(name, manager(), audit::Auditor::new(manager()))),
+        ControllerName::Drivers => {
+            tasks.spawn(run(name, manager(), driver::Engine::new(manager(), DriverKind::Managed)))
+        }
+        ControllerName::IbmBlockCsi => {
+            let engine = |kind| driver::Engine::new(manager(), kind);
+            tasks.spawn(run(name, manager(), engine(DriverKind::IbmBlockCsi)));
+            tasks.spawn(run(name, manager(), engine(DriverKind::HostDefiner)))
+        }
+        ControllerName::Hive => {
+            tasks.spawn(run(name, manager(), hive::ClusterDeployments(manager())))
+        }
+    };
+}
 
-const CONTROLLERS: &[(Controller, Start)] = &[
-    (Controller::DefaultClass, |manager| default_class::run(manager).boxed()),
-    (Controller::WorkloadHooks, |manager| workload_hooks::run(manager).boxed()),
-    (Controller::Capacity, |manager| capacity::run(manager).boxed()),
-    (Controller::Audit, |manager| audit::run(manager).boxed()),
-    (Controller::Drivers, |manager| driver::run_managed(manager).boxed()),
-    (Controller::IbmBlockCsi, |manager| driver::run_ibm(manager).boxed()),
-    (Controller::Hive, |manager| hive::run(manager).boxed()),
-];
-
-/// What outlasts a term of leadership.
+/// What outlasts a spell of leadership.
 pub struct Reconciler {
     pub client: Client,
     pub cluster: Arc<Cluster>,
     pub pipeline: Arc<Pipeline>,
+    start: fn(ControllerName, &Arc<Manager>, &mut JoinSet<()>),
     metrics: Arc<Metrics>,
     registered: Mutex<HashMap<&'static str, Box<dyn Any + Send>>>,
     reconciles: Counters<2>,
     durations: Durations<1>,
-}
-
-/// One spell of leadership under one configuration.
-pub struct Manager {
-    reconciler: Arc<Reconciler>,
-    pub config: Arc<Config>,
 }
 
 impl Reconciler {
@@ -76,6 +95,7 @@ impl Reconciler {
             pipeline,
             reconciles: metrics.add("reconciles", "Passes of a controller over one object"),
             durations: metrics.add_durations("reconcile_duration_seconds", "Time that a pass took"),
+            start,
             registered: Mutex::default(),
             metrics,
         }
@@ -84,36 +104,41 @@ impl Reconciler {
     /// Returns once `stopping` is cancelled and the lease is given up, or if a controller ends.
     pub async fn run(self, mut election: Election, config: Live, stopping: CancellationToken) {
         let this = Arc::new(self);
-        let terms = async {
+        let leading = async {
             this.cluster.synced().await;
             loop {
                 election.win().await;
                 tokio::select! {
                     () = election.hold() => {}
-                    controller = this.lead(config.clone()) => return tracing::error!(?controller, "a controller ended"),
+                    () = this.lead(config.clone()) => return,
                 }
             }
         };
-        stopping.run_until_cancelled(terms).await;
+        stopping.run_until_cancelled(leading).await;
         election.resign().await;
     }
 
     /// Runs the controllers, afresh for each configuration, until one of them ends.
-    async fn lead(self: &Arc<Self>, mut config: Live) -> Controller {
+    async fn lead(self: &Arc<Self>, mut config: Live) {
         loop {
-            let manager = Arc::new(Manager {
-                reconciler: self.clone(),
-                config: config.borrow_and_update().clone(),
-            });
-            let enabled =
-                CONTROLLERS.iter().filter(|(name, _)| manager.config.controllers.contains(name));
-            let running =
-                enabled.map(|(name, start)| start(manager.clone()).map(|()| *name).boxed());
+            let manager = Arc::new(Manager::new(self.clone(), config.borrow_and_update().clone()));
+            let mut tasks = JoinSet::new();
+            for name in &manager.config.controllers {
+                (self.start)(*name, &manager, &mut tasks);
+            }
             tokio::select! {
-                (ended, ..) = select_all(running.chain([std::future::pending().boxed()])) => return ended,
-                () = reload::changed(&mut config) => {}
+                Some(ended) = tasks.join_next() => return tracing::error!(?ended, "a controller ended"),
+                () = reload::changed(&mut config) => tasks.shutdown().await,
             }
         }
+    }
+
+    fn count_pass(&self, controller: ControllerName, started: Instant, ok: bool) {
+        let controller = ("controller", controller.as_str());
+        self.durations.get_or_create(&[controller]).observe(started.elapsed().as_secs_f64());
+        self.reconciles
+            .get_or_create(&[controller, ("result", if ok { "ok" } else { "error" })])
+            .inc();
     }
 
     /// A controller's own metric, registered the first time that it is asked for.
@@ -122,23 +147,5 @@ impl Reconciler {
         let metric =
             registered.entry(name).or_insert_with(|| Box::new(self.metrics.add::<M>(name, help)));
         metric.downcast_ref().cloned().unwrap_or_default()
-    }
-}
-
-impl std::ops::Deref for Manager {
-    type Target = Reconciler;
-
-    fn deref(&self) -> &Reconciler {
-        &self.reconciler
-    }
-}
-
-/// A gauge that goes back to zero when its controller stops, so that a former leader exports
-/// nothing stale.
-struct Zeroed(prometheus_client::metrics::gauge::Gauge);
-
-impl Drop for Zeroed {
-    fn drop(&mut self) {
-        self.0.set(0);
     }
 }

@@ -12,53 +12,35 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
 
-use super::{Manager, Zeroed, is_stale};
+use super::controller::{Controller, Dependencies, Requeue};
+use super::manager::{LeaderGauge, Manager};
 use crate::audit::Audit;
 use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::cluster::{Backoff, Collection};
 use crate::metrics::Gauges;
-use crate::model::Selection;
 use crate::model::finding::Severity;
 use crate::model::resource::Resource;
+use crate::model::{Key, Selection};
 use crate::rules::table::RULES;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
-struct Auditor {
+pub struct Auditor {
     manager: Arc<Manager>,
     findings: Gauges<2>,
-    last_success: Zeroed,
+    last_success: LeaderGauge,
 }
 
-pub async fn run(manager: Arc<Manager>) {
-    let interval = Duration::from_secs(manager.config.audit.interval_seconds.get().into());
-    let auditor = Auditor {
-        findings: manager.metric("audit_findings", "Findings on stored objects, at the last audit"),
-        last_success: Zeroed(
-            manager
-                .metric("audit_last_success_timestamp_seconds", "When the last audit ended well"),
-        ),
-        manager: manager.clone(),
-    };
-    let mut retry = FIRST_RETRY;
-    loop {
-        let started = Instant::now();
-        let result = auditor.pass().await;
-        manager.count_pass("audit", started, result.is_ok());
-        if let Err(error) = result {
-            tracing::warn!(controller = "audit", error = api::describe(&error), "a pass failed");
-            sleep(retry.min(interval)).await;
-            retry = retry.saturating_mul(2);
-        } else {
-            retry = FIRST_RETRY;
-            sleep(interval).await;
-        }
+impl Controller for Auditor {
+    /// One pass reads every object that a rule audits.
+    const TIME_LIMIT: Duration = Duration::from_hours(1);
+
+    fn backoff(&self) -> Backoff {
+        Backoff::new(FIRST_RETRY, self.interval())
     }
-}
 
-impl Auditor {
-    async fn pass(&self) -> anyhow::Result<()> {
+    async fn reconcile(&self, _: &Key, _: &mut Dependencies) -> anyhow::Result<Requeue> {
         let manager = &self.manager;
         let audit = Audit::run(&manager.cluster, &manager.pipeline, &manager.config, drop).await?;
         self.export(&audit);
@@ -66,7 +48,27 @@ impl Auditor {
             self.publish(&audit, kind).await.with_context(|| format!("cannot write {kind}"))?;
         }
         self.last_success.0.set(Timestamp::now().as_second());
-        Ok(())
+        Ok(Some(self.interval()))
+    }
+}
+
+impl Auditor {
+    pub fn new(manager: Arc<Manager>) -> Self {
+        Self {
+            findings: manager
+                .metric("audit_findings", "Findings on stored objects, at the last audit"),
+            last_success: LeaderGauge(
+                manager.metric(
+                    "audit_last_success_timestamp_seconds",
+                    "When the last audit ended well",
+                ),
+            ),
+            manager,
+        }
+    }
+
+    fn interval(&self) -> Duration {
+        Duration::from_secs(self.manager.config.audit.interval_seconds.get().into())
     }
 
     fn export(&self, audit: &Audit) {
@@ -87,11 +89,11 @@ impl Auditor {
         let ours = Selection { label: Some(reports::LABEL_SELECTOR), ..Selection::default() };
         let mut due = reports::plan(audit, kind);
         let (mut is_installed, mut outdated) = (false, Vec::new());
-        let mut pages = pin!(api::pages(client, kind, &ours));
+        let mut pages = pin!(Collection::new(client, &api::api_resource(kind), &ours).pages());
         while let Some(page) = pages.try_next().await? {
             is_installed = true;
-            for stored in page.into_iter().filter(|stored| stored.key().name == reports::NAME) {
-                let (namespace, stored) = (stored.key().namespace, stored.json.get());
+            for stored in page.into_iter().filter(|stored| stored.key.name == reports::NAME) {
+                let (namespace, stored) = (stored.key.namespace, stored.json.get());
                 match due.get(&namespace) {
                     None => outdated.push(namespace),
                     Some(wanted) if reports::says_the_same(&stored.parse::<Value>()?, wanted) => {
@@ -118,8 +120,7 @@ impl Auditor {
             } else {
                 api.delete(reports::NAME, &DeleteParams::default()).await.map(drop)
             };
-            result =
-                result.and(written.or_else(|error| is_stale(&error).then_some(()).ok_or(error)));
+            result = result.and(api::unless_not_found(written).map(drop));
         }
         Ok(result?)
     }

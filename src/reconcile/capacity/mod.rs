@@ -10,16 +10,16 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use parking_lot::Mutex;
 
 use self::gauges::Gauges;
 use super::Manager;
+use super::controller::{Controller, Dependencies, Requeue};
 use crate::capacity::book::Book;
 use crate::capacity::demand::Fresh;
 use crate::capacity::fit::WhatIf;
-use crate::cluster::api;
+use crate::cluster::Backoff;
 use crate::config::Mode;
 use crate::model::event::Event;
 use crate::model::meta::MetaOnly;
@@ -31,33 +31,30 @@ use crate::snapshot::Snapshot;
 const PERIOD: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(1);
 
-struct Sweeper {
+pub struct Sweeper {
     manager: Arc<Manager>,
+    gauges: Mutex<Gauges>,
     /// The waiting pods that have had their Event.
-    told: HashSet<Key>,
+    told: Mutex<HashSet<Key>>,
 }
 
-pub async fn run(manager: Arc<Manager>) {
-    let mut gauges = Gauges::new(&manager);
-    let mut sweeper = Sweeper { manager: manager.clone(), told: HashSet::new() };
-    let mut pause = PERIOD;
-    loop {
-        let started = Instant::now();
-        gauges.export(&manager.cluster.snapshot().ledger, Timestamp::now());
-        let (cleared, explained) = (sweeper.clear_books().await, sweeper.explain_waits().await);
-        let result = cleared.and(explained);
-        manager.count_pass("capacity", started, result.is_ok());
-        pause = if let Err(error) = result {
-            tracing::warn!(controller = "capacity", %error, "a pass failed");
-            LONGEST_BACK_OFF.min(pause * 2)
-        } else {
-            PERIOD
-        };
-        sleep(pause).await;
+impl Controller for Sweeper {
+    fn backoff(&self) -> Backoff {
+        Backoff::new(PERIOD * 2, LONGEST_BACK_OFF)
+    }
+
+    async fn reconcile(&self, _: &Key, _: &mut Dependencies) -> anyhow::Result<Requeue> {
+        self.gauges.lock().export(&self.manager.cluster.snapshot().ledger, Timestamp::now());
+        let (cleared, explained) = (self.clear_books().await, self.explain_waits().await);
+        cleared.and(explained).map(|()| Some(PERIOD))
     }
 }
 
 impl Sweeper {
+    pub fn new(manager: Arc<Manager>) -> Self {
+        Self { gauges: Mutex::new(Gauges::new(&manager)), told: Mutex::default(), manager }
+    }
+
     /// Reservations are written in every mode, so they are cleared in every mode.
     async fn clear_books(&self) -> anyhow::Result<()> {
         let cluster = &self.manager.cluster;
@@ -65,9 +62,8 @@ impl Sweeper {
             cluster.snapshot().ledger.stale_books(Timestamp::now()).map(str::to_owned).collect();
         for name in stale {
             self.manager.pace().await;
-            let _turn = cluster.lock_reservation(&name).await;
-            let stored =
-                cluster.reservation(&name).await.map_err(|error| anyhow!(api::explain(&error)))?;
+            let _lock = cluster.lock_reservation(&name).await;
+            let stored = cluster.reservation(&name).await?;
             let Ok(read) = Book::read(&stored) else { continue };
             let entries = read.entries.len();
             let book = cluster.snapshot().ledger.refreshed(&name, read, Timestamp::now());
@@ -81,13 +77,13 @@ impl Sweeper {
         Ok(())
     }
 
-    async fn explain_waits(&mut self) -> anyhow::Result<()> {
+    async fn explain_waits(&self) -> anyhow::Result<()> {
         let (cluster, config) = (&self.manager.cluster, &self.manager.config);
         if CLAIMS_FIT_TOGETHER.mode(config) < Mode::Warn {
             return Ok(());
         }
         let mut waiting: HashSet<Key> = cluster.snapshot().ledger.waiting_pods().cloned().collect();
-        self.told.retain(|pod| waiting.remove(pod));
+        self.told.lock().retain(|pod| waiting.remove(pod));
         for key in waiting.into_iter().filter(|pod| !config.exempt.covers(&pod.namespace, "")) {
             let Some(note) = why_waiting(&cluster.snapshot(), &key, Timestamp::now()) else {
                 tokio::task::consume_budget().await;
@@ -95,14 +91,13 @@ impl Sweeper {
             };
             self.manager.pace().await;
             // The ledger keeps only a digest of the uid.
-            let pod =
-                cluster.get(PODS, &key).await.map_err(|error| anyhow!(api::explain(&error)))?;
+            let pod = cluster.get(PODS, &key).await?;
             if let Some(MetaOnly { metadata }) = pod.and_then(|pod| json::decode(&pod).ok()) {
                 cluster.publish(
                     PODS.reference(&key, &metadata.uid),
                     Event::warning("ClaimsDoNotFit", note),
                 );
-                self.told.insert(key);
+                self.told.lock().insert(key);
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::install::{Profile, refused};
 use super::pass::{Pass, unless_changed};
-use super::wakeups::{Among, Interest};
+use crate::cluster::wakeups::Dependency;
 use crate::driver::health::is_stuck;
 use crate::driver::ibm::rollout::Account;
 use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
@@ -45,8 +45,7 @@ async fn pursue(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         if pass.is_deleting() {
             return pass.set_finalizer(false).await;
         }
-        pass.interests
-            .insert(Interest::new(senior.kind.resource(), Among::One(senior.key.clone())));
+        pass.dependencies.insert(Dependency::on_one(senior.kind.resource(), senior.key.clone()));
         bail!("{senior} already runs this driver; delete one of the two");
     }
     claim(pass).await?;

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::gateway::{Effect, Target};
 use super::pass::{Pass, failure, unless_changed};
-use super::wakeups::{Among, Interest};
 use crate::cluster::api;
+use crate::cluster::wakeups::Dependency;
 use crate::driver::managed::State;
 use crate::driver::object::{self, Manifest, ObjectId, Part};
 use crate::driver::owner::Owner;
@@ -104,7 +104,7 @@ impl Pass<'_> {
                 if let Some(meant) = respelt.with_context(|| manifest.to_string())? {
                     bail!("{manifest}: {api_version} has no kind {kind}; write {meant}");
                 }
-                self.interests.insert(Interest::new(CRDS, Among::All));
+                self.dependencies.insert(Dependency::on_all(api::api_resource(CRDS)));
                 self.outcome.waiting.push(manifest.id);
             }
         }
@@ -174,7 +174,7 @@ impl Pass<'_> {
         roles.retain(|role| self.live(role).is_none());
         for role in &roles {
             if let Some(served) = self.engine.gateway.served(role).await? {
-                self.interests.insert(Interest { resource: served.resource, among: Among::All });
+                self.dependencies.insert(Dependency::on_all(served.resource));
             }
         }
         self.outcome.missing_roles = roles;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::inputs::Inputs;
 use super::install::Profile;
 use super::pass::Pass;
-use super::wakeups::{Among, Interest};
+use crate::cluster::wakeups::Dependency;
 use crate::driver::json::at;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
@@ -90,6 +90,6 @@ fn inputs<'a>(pass: &Pass<'a>) -> Inputs<'a> {
 }
 
 fn follow(pass: &mut Pass<'_>, inputs: Inputs) {
-    let interest = |(resource, key)| Interest::new(resource, Among::One(key));
-    pass.interests.extend(inputs.consulted.into_iter().map(interest));
+    let dependency = |(resource, key)| Dependency::on_one(resource, key);
+    pass.dependencies.extend(inputs.consulted.into_iter().map(dependency));
 }

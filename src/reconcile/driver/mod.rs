@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `managed`, `ibm` | Turn a resource into a goal, and an outcome into its status |
 //! | `rehearsal`, `install`, `classes`, `removal` | Carry the goal out |
-//! | `pass`, `gateway`, `wakeups` | Read, write and watch |
+//! | `pass`, `gateway` | Read and write |
 
 mod classes;
 mod gateway;
@@ -18,122 +18,79 @@ mod managed;
 mod pass;
 mod rehearsal;
 mod removal;
-mod wakeups;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use futures::{FutureExt, StreamExt, stream};
-use kube::api::DynamicObject;
-use kube::runtime::WatchStreamExt;
-use kube::runtime::controller::{Action, Controller};
-use kube::runtime::reflector::{ObjectRef, store::Writer};
-use kube::runtime::watcher::Event;
+use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 
 use self::gateway::Gateway;
 pub use self::inputs::Inputs;
 use self::pass::{Fingerprints, Pass};
-use self::wakeups::Wakeups;
-use super::{Manager, drive};
-use crate::cluster::api;
-use crate::cluster::watches::events;
+use super::Manager;
+use super::controller::{Controller, Dependencies, Requeue};
 use crate::driver::owner::{DriverKind, Owner};
-use crate::model::{Key, Selection};
+use crate::hooks::Facts;
+use crate::model::Key;
+use crate::snapshot::fingerprint;
 
 const RESYNC: Duration = Duration::from_secs(30);
-/// The pause before a pass that was overtaken by someone else's write is tried again.
-const AFTER_CONFLICT: Duration = Duration::from_millis(200);
 
-/// What the passes over one kind of driver resource share.
-struct Engine {
+/// The controller of one kind of driver resource.
+pub struct Engine {
     manager: Arc<Manager>,
     kind: DriverKind,
     gateway: Gateway,
-    wakeups: Wakeups,
+    /// It has an entry for each driver resource that has had a pass.
     settled: Mutex<HashMap<Key, Fingerprints>>,
 }
 
-pub async fn run_managed(manager: Arc<Manager>) {
-    run(manager, DriverKind::Managed).await;
-}
-
-pub async fn run_ibm(manager: Arc<Manager>) {
-    tokio::select! {
-        () = run(manager.clone(), DriverKind::IbmBlockCsi) => {}
-        () = run(manager, DriverKind::HostDefiner) => {}
+impl Engine {
+    pub fn new(manager: Arc<Manager>, kind: DriverKind) -> Self {
+        Self {
+            gateway: Gateway::new(manager.client.clone()),
+            manager,
+            kind,
+            settled: Mutex::default(),
+        }
     }
 }
 
-async fn run(manager: Arc<Manager>, kind: DriverKind) {
-    let (wakeups, woken) = Wakeups::new(manager.client.clone());
-    let gateway = Gateway::new(manager.client.clone());
-    let engine = Arc::new(Engine {
-        manager: manager.clone(),
-        kind,
-        gateway,
-        wakeups,
-        settled: Mutex::default(),
-    });
+impl Controller for Engine {
+    fn triggers(&self) -> impl Stream<Item = Key> + Send {
+        // What the cluster reports about itself may concern every driver.
+        let facts = self.manager.snapshot_changes(|snapshot| {
+            let facts = Facts::new(&snapshot.cluster_info, &self.manager.config.cluster);
+            [(Key::default(), fingerprint((facts, snapshot.ibm_topology_nodes.is_empty())))].into()
+        });
+        let all = facts
+            .flat_map(|_| stream::iter(self.settled.lock().keys().cloned().collect::<Vec<_>>()));
+        stream::select(self.manager.wakeups.objects(self.kind.resource()), all)
+    }
 
-    let resource = api::api_resource(kind.resource());
-    let store = Writer::new(resource.clone());
-    let known = store.as_reader();
-    let changes = events(api::dynamic(&manager.client, kind.resource(), ""), &Selection::default());
-    let drivers = changes.map(Ok).reflect(store).inspect({
-        let (engine, known) = (engine.clone(), known.clone());
-        move |event| {
-            if matches!(event, Ok(Event::Delete(_) | Event::InitDone)) {
-                engine.keep_only(&known.state());
-            }
-        }
-    });
-    let everyone = wakeups::changed_facts(manager.clone()).flat_map({
-        let known = known.clone();
-        move |()| stream::iter(known.state()).map(|driver| Key::of(&driver.metadata))
-    });
-    let reference = {
-        let resource = resource.clone();
-        move |key: Key| {
-            let mut reference = ObjectRef::new_with(&key.name, resource.clone());
-            reference.namespace = kind.resource().namespaced.then_some(key.namespace);
-            reference
-        }
-    };
-    let controller = Controller::for_stream_with(drivers.applied_objects(), known, resource)
-        .reconcile_on(stream::select(woken, everyone).map(reference));
-
-    let name = if kind == DriverKind::Managed { "drivers" } else { "ibm-block-csi" };
-    let pass = move |driver: Arc<DynamicObject>| {
-        engine.clone().reconcile(Key::of(&driver.metadata)).boxed()
-    };
-    drive(name, controller, manager, Box::new(pass)).await;
-}
-
-impl Engine {
-    async fn reconcile(self: Arc<Self>, key: Key) -> anyhow::Result<Action> {
-        let Some(mut pass) = Pass::begin(&self, Owner { kind: self.kind, key }).await? else {
-            return Ok(Action::await_change());
+    async fn reconcile(
+        &self,
+        key: &Key,
+        dependencies: &mut Dependencies,
+    ) -> anyhow::Result<Requeue> {
+        let Some(mut pass) = Pass::begin(self, Owner { kind: self.kind, key: key.clone() }).await?
+        else {
+            self.settled.lock().remove(key);
+            return Ok(None);
         };
         let result = match self.kind {
             DriverKind::Managed => managed::reconcile(&mut pass).await,
             DriverKind::IbmBlockCsi | DriverKind::HostDefiner => ibm::reconcile(&mut pass).await,
         };
+        *dependencies = std::mem::take(&mut pass.dependencies);
         let failure = pass.end(result.is_ok()).failure();
-        match (result, failure) {
-            (Err(error), _) if gateway::is_conflict(&error) => Ok(Action::requeue(AFTER_CONFLICT)),
-            (Err(error), _) => Err(error),
-            (Ok(()), Some(failure)) => bail!(failure),
-            (Ok(()), None) => Ok(Action::requeue(RESYNC)),
+        result?;
+        match failure {
+            Some(failure) => bail!(failure),
+            None => Ok(Some(RESYNC)),
         }
-    }
-
-    /// Drops what is held for driver resources that are gone.
-    fn keep_only(&self, drivers: &[Arc<DynamicObject>]) {
-        let exists = |key: &Key| drivers.iter().any(|driver| Key::of(&driver.metadata) == *key);
-        self.wakeups.retain(exists);
-        self.settled.lock().retain(|key, _| exists(key));
     }
 }

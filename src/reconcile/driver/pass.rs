@@ -1,23 +1,26 @@
 //! The work on one driver resource, from a wake-up to the next rest: what it has read and found.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use super::Engine;
 use super::gateway::{Target, is_conflict};
-use super::wakeups::{Among, Interest};
 use crate::cluster::api;
+use crate::cluster::wakeups::{Dependency, Filter};
 use crate::config::Mode;
 use crate::driver::health::Health;
 use crate::driver::json::{self, at, items, text};
 use crate::driver::object::{ObjectId, is_terminating};
 use crate::driver::outcome::{Outcome, listed};
-use crate::driver::owner::{DriverKind, Owner};
+use crate::driver::owner::{DriverKind, NAME_LABEL, Owner};
 use crate::driver::plan::Ledger;
+use crate::model::Selection;
 use crate::model::event::Event;
+use crate::reconcile::controller::Dependencies;
 use crate::rules::table::DRIVER_SPEC;
 
 const READS_AT_ONCE: usize = 8;
@@ -33,7 +36,7 @@ pub struct Pass<'a> {
     pub resource: Value,
     pub ledger: Ledger,
     pub outcome: Outcome,
-    pub interests: HashSet<Interest>,
+    pub dependencies: Dependencies,
     pub settled: Fingerprints,
     /// What this pass has created, updated and deleted.
     pub created: BTreeSet<ObjectId>,
@@ -50,14 +53,14 @@ impl<'a> Pass<'a> {
         let id = owner.id();
         let target = engine.gateway.at(&api::api_resource(owner.kind.resource()), &id);
         let Some(resource) = target.get().await? else { return Ok(None) };
-        let settled = engine.settled.lock().get(&owner.key).cloned().unwrap_or_default();
+        let settled = engine.settled.lock().entry(owner.key.clone()).or_default().clone();
         let pass = Self {
             engine,
             owner,
             resource,
             ledger: Ledger::default(),
             outcome: Outcome::default(),
-            interests: HashSet::new(),
+            dependencies: Dependencies::new(),
             settled,
             created: BTreeSet::new(),
             updated: BTreeSet::new(),
@@ -68,8 +71,8 @@ impl<'a> Pass<'a> {
         Ok((!pass.is_released()).then_some(pass))
     }
 
-    /// Says what was done, and arranges for the next wake-up. A pass that was cut short is not
-    /// `complete`, and has not met all that the driver depends on.
+    /// Says what was done. A pass that was cut short is not `complete`, and has not met all of the
+    /// driver's objects.
     pub fn end(mut self, complete: bool) -> Outcome {
         for (reason, objects) in
             [("Created", &self.created), ("Updated", &self.updated), ("Deleted", &self.deleted)]
@@ -81,7 +84,6 @@ impl<'a> Pass<'a> {
         if !self.is_released() {
             self.settled.retain(|id, _| !complete || self.objects.contains_key(id));
             self.engine.settled.lock().insert(self.owner.key.clone(), self.settled);
-            self.engine.wakeups.declare(&self.owner, self.interests, complete);
         }
         self.outcome
     }
@@ -140,7 +142,7 @@ impl<'a> Pass<'a> {
         let mut workloads = Vec::new();
         for id in &self.ledger.objects {
             if let Some(served) = self.engine.gateway.served(id).await? {
-                self.interests.insert(Interest { resource: served.resource, among: Among::Owned });
+                self.dependencies.insert(self.on_owned(served.resource));
             }
             workloads.extend(id.part().is_workload().then(|| id.clone()));
         }
@@ -148,6 +150,16 @@ impl<'a> Pass<'a> {
         let health = |id| Health::of(id, self.live(id).filter(|live| self.owner.owns(live)));
         self.outcome.workloads = workloads.iter().map(health).collect();
         Ok(())
+    }
+
+    /// All drivers share one watch of each kind, on the objects that any of them owns.
+    fn on_owned(&self, resource: ApiResource) -> Dependency {
+        let (key, value) = (NAME_LABEL.to_owned(), self.owner.key.name.clone());
+        Dependency {
+            resource,
+            watched: Selection { label: Some(NAME_LABEL), ..Selection::default() },
+            filter: Filter::Label { namespace: String::new(), key, value },
+        }
     }
 
     /// Makes a failure part of the outcome, unless it only calls for another try.

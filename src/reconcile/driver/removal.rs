@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 
 use super::pass::Pass;
-use super::wakeups::{Among, Interest};
+use crate::cluster::wakeups::Dependency;
 use crate::driver::managed::State;
 use crate::driver::object::{ObjectId, Part, is_terminating};
 use crate::driver::outcome::NAMED;
@@ -108,7 +108,7 @@ impl Pass<'_> {
             for (key, _) in users.with_context(|| format!("cannot list {resource}"))? {
                 // Nothing can go before the first blocker has, so that one is enough to watch.
                 if blockers.is_empty() {
-                    self.interests.insert(Interest::new(resource, Among::One(key.clone())));
+                    self.dependencies.insert(Dependency::on_one(resource, key.clone()));
                 }
                 blockers.push(ObjectId::at(resource, &key));
             }

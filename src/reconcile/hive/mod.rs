@@ -4,27 +4,24 @@
 //! made, and it would have to hold Secrets.
 
 mod gateway;
-mod wakeups;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures::{FutureExt, StreamExt};
+use futures::Stream;
 use jiff::Timestamp;
-use kube::api::{DynamicObject, ObjectMeta};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::controller::{Action as Next, Controller};
-use kube::runtime::reflector::{ObjectRef, store::Writer};
-use kube::runtime::watcher;
+use kube::api::ApiResource;
 use tokio::time::Instant;
 
 use self::gateway::Gateway;
-use self::wakeups::{Metadata, Wakeups};
-use super::{Manager, drive, is_stale};
+use super::Manager;
+use super::controller::{Controller, Dependencies, Requeue};
 use crate::cluster::api;
+use crate::cluster::wakeups::{Dependency, Filter};
 use crate::config::Mode;
-use crate::hive::machine::{self, Action, Change, Facts, Kind, Query, Settings, Step};
+use crate::hive::api::keys;
+use crate::hive::machine::{self, Action, Address, Change, Facts, Kind, Query, Settings, Step};
 use crate::hooks;
 use crate::model::Key;
 use crate::model::event::Event;
@@ -39,79 +36,75 @@ const VERIFY_TIMEOUT: Duration = Duration::from_secs(20);
 /// Twice what any pass needs. More means that something else undoes what is written.
 const MAX_WRITES: usize = 50;
 
-struct State {
-    manager: Arc<Manager>,
-    gateway: Gateway,
-    wakeups: Wakeups,
-}
+pub struct ClusterDeployments(pub Arc<Manager>);
 
-pub async fn run(manager: Arc<Manager>) {
-    let (wakeups, woken) = Wakeups::new(manager.client.clone());
-    let gateway = Gateway::new(manager.client.clone());
-    let state = Arc::new(State { manager: manager.clone(), gateway, wakeups });
-
-    let resource = api::api_resource(CLUSTER_DEPLOYMENTS);
-    let store = Writer::new(resource.clone());
-    let known = store.as_reader();
-    let events = wakeups::metadata_events(&manager.client, &resource);
-    let watcher = state.clone();
-    let deployments = events.map(move |event| Ok(watcher.identify(event))).reflect(store);
-    let controller =
-        Controller::for_stream_with(deployments.applied_objects(), known, resource.clone())
-            .reconcile_on(woken.map(move |key| {
-                ObjectRef::new_with(&key.name, resource.clone()).within(&key.namespace)
-            }));
-    let pass = move |deployment| state.clone().reconcile(deployment).boxed();
-    drive("hive", controller, manager, Box::new(pass)).await;
-}
-
-impl State {
-    /// Cuts an event down to what the work queue and Events need.
-    fn identify(&self, event: watcher::Event<Metadata>) -> watcher::Event<DynamicObject> {
-        let identity = |object: Metadata| {
-            let ObjectMeta { name, namespace, uid, .. } = object.metadata;
-            let metadata = ObjectMeta { name, namespace, uid, ..ObjectMeta::default() };
-            DynamicObject { types: None, metadata, data: serde_json::Value::Null }
-        };
-        match event {
-            watcher::Event::Init => watcher::Event::Init,
-            watcher::Event::InitDone => watcher::Event::InitDone,
-            watcher::Event::InitApply(object) => watcher::Event::InitApply(identity(object)),
-            watcher::Event::Apply(object) => watcher::Event::Apply(identity(object)),
-            watcher::Event::Delete(object) => {
-                self.wakeups.forget(&Key::of(&object.metadata));
-                watcher::Event::Delete(identity(object))
-            }
-        }
+impl Controller for ClusterDeployments {
+    fn triggers(&self) -> impl Stream<Item = Key> + Send {
+        self.0.wakeups.objects(CLUSTER_DEPLOYMENTS)
     }
 
-    async fn reconcile(self: Arc<Self>, deployment: Arc<DynamicObject>) -> anyhow::Result<Next> {
-        let key = Key::of(&deployment.metadata);
-        self.wakeups.forget(&key);
+    async fn reconcile(
+        &self,
+        key: &Key,
+        dependencies: &mut Dependencies,
+    ) -> anyhow::Result<Requeue> {
+        let gateway = Gateway::new(self.0.client.clone());
         let pass = Pass {
-            state: &self,
-            identity: &deployment.metadata,
+            manager: &self.0,
+            gateway,
             key,
+            uid: None,
+            dependencies,
             facts: Facts::default(),
             rest: RESYNC,
         };
-        pass.run().await.map(Next::requeue)
+        pass.run().await
     }
+}
+
+/// The changes that could alter the answer to a query. Each kind has one watch across the cluster.
+fn dependency(query: &Query, resource: ApiResource) -> Option<Dependency> {
+    let (Query::Object(address) | Query::Labelled(address)) = query else { return None };
+    // ClusterDeployments trigger their own passes, and no pass ever waits for the others.
+    let unwatched = [
+        Kind::ClusterDeployment,
+        Kind::ConfigMap,
+        Kind::Namespace,
+        Kind::NetworkPolicy,
+        Kind::Role,
+        Kind::RoleBinding,
+        Kind::ServiceAccount,
+    ];
+    if unwatched.contains(&address.kind) {
+        return None;
+    }
+    let Address { namespace, name, .. } = address.clone();
+    let namespace = namespace.unwrap_or_default();
+    let filter = match query {
+        Query::Labelled(_) => {
+            Filter::Label { namespace, key: keys::DEPLOYMENT_LABEL.to_owned(), value: name }
+        }
+        _ => Filter::Object(Key { namespace, name }),
+    };
+    Some(Dependency { filter, ..Dependency::on_all(resource) })
 }
 
 /// The work on one ClusterDeployment, from a wake-up to the next rest.
 struct Pass<'a> {
-    state: &'a State,
-    identity: &'a ObjectMeta,
-    key: Key,
+    manager: &'a Manager,
+    gateway: Gateway,
+    key: &'a Key,
+    /// `None` until the ClusterDeployment is read, and when it is gone.
+    uid: Option<String>,
+    dependencies: &'a mut Dependencies,
     facts: Facts,
     /// The longest that the rest may be.
     rest: Duration,
 }
 
 impl Pass<'_> {
-    async fn run(mut self) -> anyhow::Result<Duration> {
-        let manager = &self.state.manager;
+    async fn run(mut self) -> anyhow::Result<Requeue> {
+        let manager = self.manager;
         let address = Kind::ClusterDeployment.at(&self.key.namespace, &self.key.name);
         let proxy =
             hooks::Facts::new(&manager.cluster.snapshot().cluster_info, &manager.config.cluster)
@@ -137,21 +130,21 @@ impl Pass<'_> {
                     writes += 1;
                     self.write(&action).await?;
                 }
+                Step::Rest { .. } if self.uid.is_none() => return Ok(None),
                 Step::Rest { wake } => {
                     let until_wake = wake.map(|wake| wake.duration_since(now).unsigned_abs());
-                    return Ok(until_wake.map_or(self.rest, |wait| wait.min(self.rest)));
+                    return Ok(Some(until_wake.map_or(self.rest, |wait| wait.min(self.rest))));
                 }
             }
         }
     }
 
     fn enforces(&self, rule: &Rule) -> bool {
-        let config = &self.state.manager.config;
+        let config = &self.manager.config;
         rule.mode(config) == Mode::Enforce && !config.exempt.covers_namespace(&self.key.namespace)
     }
 
     async fn read(&mut self, query: Query) -> anyhow::Result<()> {
-        let State { gateway, wakeups, .. } = self.state;
         let address = match &query {
             Query::Object(address) | Query::Labelled(address) => address,
             Query::Signature(image) => {
@@ -161,11 +154,13 @@ impl Pass<'_> {
             }
         };
         let found = async {
-            let Some(resource) = gateway.resource(&address.kind).await? else { return Ok(None) };
-            wakeups.subscribe(&self.key, &query, &address.kind, &resource);
+            let Some(resource) = self.gateway.resource(&address.kind).await? else {
+                return Ok(None);
+            };
+            self.dependencies.extend(dependency(&query, resource.clone()));
             match query {
-                Query::Labelled(_) => gateway.labelled(&resource, address).await.map(Some),
-                _ => gateway.get(&resource, address).await.map(Some),
+                Query::Labelled(_) => self.gateway.labelled(&resource, address).await.map(Some),
+                _ => self.gateway.get(&resource, address).await.map(Some),
             }
         };
         let found =
@@ -173,12 +168,18 @@ impl Pass<'_> {
         if found.is_none() {
             self.rest = DISCOVER_AGAIN;
         }
-        self.facts.learn(query, found.unwrap_or_default());
+        let found = found.unwrap_or_default();
+        if address.kind == Kind::ClusterDeployment {
+            let uid =
+                found.first().and_then(|deployment| deployment.pointer("/metadata/uid")?.as_str());
+            self.uid = uid.map(str::to_owned);
+        }
+        self.facts.learn(query, found);
         Ok(())
     }
 
     async fn verify(&self, image: &str) -> Result<(), String> {
-        let manager = &self.state.manager;
+        let manager = self.manager;
         match &manager.config.release_verification {
             Some(settings) if self.enforces(&RELEASE_SIGNATURE) => {
                 let deadline = Instant::now() + VERIFY_TIMEOUT;
@@ -190,7 +191,7 @@ impl Pass<'_> {
     }
 
     async fn write(&mut self, action: &Action) -> anyhow::Result<()> {
-        let gateway = &self.state.gateway;
+        let gateway = &self.gateway;
         let resource =
             gateway.resource(&action.target.kind).await?.context("its kind is not served")?;
         // On a create, "not found" is about the kind, and reading again would not help.
@@ -203,7 +204,10 @@ impl Pass<'_> {
                 action.events.iter().cloned().for_each(|event| self.publish(event));
                 self.facts.forget(&action.target);
             }
-            Err(error) if is_stale(&error) && !kind_is_missing(&error) => {
+            Err(error)
+                if (api::lost_race(&error) || api::status(&error) == Some(404))
+                    && !kind_is_missing(&error) =>
+            {
                 self.facts = Facts::default();
             }
             Err(error) => return self.failed(format!("cannot {action}"), error),
@@ -223,7 +227,7 @@ impl Pass<'_> {
     }
 
     fn publish(&self, event: Event) {
-        let uid = self.identity.uid.as_deref().unwrap_or_default();
-        self.state.manager.cluster.publish(CLUSTER_DEPLOYMENTS.reference(&self.key, uid), event);
+        let uid = self.uid.as_deref().unwrap_or_default();
+        self.manager.cluster.publish(CLUSTER_DEPLOYMENTS.reference(self.key, uid), event);
     }
 }
