@@ -16,6 +16,7 @@ mod hive_admission;
 mod hive_controller;
 mod production;
 mod reconciler;
+mod sick_api_server;
 mod storage_classes;
 mod upgrade;
 mod workload_hooks;

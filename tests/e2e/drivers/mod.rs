@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{
     Cluster, NAMESPACE, Plimsoll, documents, elements, entries, eventually, in_repository, read,
-    wait_until,
+    stream, wait_until,
 };
 
 const CONFIG: &str = "controllers: [drivers, ibm-block-csi]";
@@ -46,6 +46,17 @@ fn install_example(cluster: &Cluster) {
     );
     cluster.apply(documents(&example("driver.yaml")).remove(0));
     wait_for_condition(cluster, RESOURCE, "Degraded", "False");
+}
+
+/// The assets and the ManagedDriver of a driver with a CSIDriver and a ServiceAccount.
+pub fn small_driver(name: &str) -> [Value; 2] {
+    let registration = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": name}, "spec": {}});
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}});
+    let data = json!({"driver.yaml": stream(&[registration, account])});
+    [
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": NAMESPACE}, "data": data}),
+        json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "ManagedDriver", "metadata": {"name": name}, "spec": {"assetsConfigMap": name}}),
+    ]
 }
 
 /// The object at an API path, or null.

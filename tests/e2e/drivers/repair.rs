@@ -5,6 +5,7 @@ use std::cell::Cell;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::harness::Call;
 use crate::harness::assert_mentions;
 
 /// More than the resyncs that fit in one wait, so only the watches can bring this many about.
@@ -92,4 +93,35 @@ fn drift_is_repaired_on_the_watch_event_and_additions_stay() {
     plimsoll.restart();
     assert_converges(&cluster, &plimsoll, RESOURCE);
     assert_eq!(find(&cluster, CONTROLLER), controller, "a restart changes nothing");
+}
+
+#[test]
+fn five_drivers_take_no_more_watches_than_one() {
+    let cluster = Cluster::start();
+    let proxy = cluster.proxy();
+    let plimsoll = cluster.plimsoll_with(CONFIG).env("KUBECONFIG", proxy.kubeconfig()).start();
+    let install = |name: &str| {
+        cluster.apply(stream(&small_driver(name)));
+        let path = format!("/apis/plimsoll.dev/v1alpha1/manageddrivers/{name}");
+        wait_for_condition(&cluster, &path, "Degraded", "False");
+        resync(&cluster, &plimsoll, &path);
+    };
+    // Each watch begins with one list. Kinds that are not installed are asked for again and again.
+    let watches = || {
+        let lists = proxy.calls().into_iter().filter(Call::is_list);
+        let is_installed = |uri: &String| !uri.contains("openshift.io") && !uri.contains("ibm.com");
+        lists.map(|call| call.uri).filter(is_installed).collect::<Vec<_>>()
+    };
+    install("one");
+    let of_one = eventually("its objects are watched", watches, |lists| {
+        ["serviceaccounts", "csidrivers?&label", "configmaps"]
+            .iter()
+            .all(|kind| lists.iter().any(|uri| uri.contains(kind)))
+    });
+
+    ["two", "three", "four", "five"].into_iter().for_each(install);
+    let account = "/api/v1/namespaces/plimsoll-system/serviceaccounts/four";
+    delete(&cluster, account);
+    wait_for(&cluster, account, "it is repaired", Value::is_object);
+    assert_eq!(watches(), of_one);
 }

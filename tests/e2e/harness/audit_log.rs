@@ -18,6 +18,7 @@ pub struct AuditEvent {
     #[serde(rename = "requestURI")]
     pub uri: String,
     pub user: User,
+    pub user_agent: String,
     pub object_ref: ObjectRef,
     pub response_status: ResponseStatus,
     pub annotations: BTreeMap<String, String>,

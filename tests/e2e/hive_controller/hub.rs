@@ -48,7 +48,10 @@ pub fn condition(object: &Value, kind: &str) -> String {
 
 impl Hub {
     pub fn start() -> Self {
-        let cluster = Cluster::start();
+        Self::on(Cluster::start())
+    }
+
+    pub fn on(cluster: Cluster) -> Self {
         cluster.install_crds(Crds::Hive);
         cluster.apply(fixture("hive-controller/inputs.yaml"));
         Self { cluster }

@@ -1,7 +1,7 @@
 //! The `hive` controller. The tests play Hive's other controllers and its pods.
 
 mod deletion;
-mod hub;
+pub mod hub;
 mod life;
 mod upkeep;
 mod waking;

@@ -95,6 +95,29 @@ fn renewing_the_certificate_the_ca_and_the_whole_secret_fails_no_request() {
 }
 
 #[test]
+fn replacing_the_token_twice_in_a_row_fails_no_request() {
+    let cluster = Cluster::start();
+    cluster.apply(class("standard", true));
+    let release = cluster.install(FAIL).start();
+    under_load(&cluster, || {
+        for _ in 0..2 {
+            let old = release.secret("token");
+            let patch = cluster.kubectl(&format!("patch secret plimsoll -n {NAMESPACE} --patch"));
+            patch.arg(r#"{"data": {"token": null}}"#).succeeds();
+            await_secret(&release, "there is a new token", "token", |token| {
+                !token.is_empty() && token != old
+            });
+        }
+        let last = release.secret("token");
+        let in_use = |clients: &Vec<_>| {
+            serde_json::to_string(clients).unwrap().matches(&last).count() == clients.len()
+        };
+        eventually("the last token is in use", || release.clients(), in_use);
+        cluster.wait_for_webhooks();
+    });
+}
+
+#[test]
 fn restarting_each_replica_fails_no_request_and_hands_the_lease_over() {
     let cluster = Cluster::start();
     cluster.apply(class("standard", true));
