@@ -1,4 +1,4 @@
-//! The chart's schema must know every name that the configuration does, and no other.
+//! The chart and the manual must know every name that the configuration does.
 
 use std::collections::BTreeSet;
 
@@ -56,4 +56,29 @@ fn it_has_the_rules_and_webhooks_of_the_table() {
         keys(&values["webhooks"]["properties"]["failurePolicies"]),
         table::routes().iter().map(|route| route.name.to_owned()).collect()
     );
+}
+
+#[test]
+fn the_chart_passes_every_key_on_and_the_manual_has_every_key_rule_and_controller() {
+    let keys = offered(&[], json!({"?": 0}));
+    let template = include_str!("../../deploy/chart/templates/config.yaml");
+    for key in &keys {
+        assert!(template.contains(&format!("\"{key}\"")), "the chart's config.yaml drops {key}");
+    }
+    let manual = include_str!("../../docs/configuration.md");
+    let words: BTreeSet<_> = manual
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .flat_map(|code| code.split(['.', ',', ' ', '[', ']']))
+        .collect();
+    let controllers = offered(&["controllers"], json!(["?"]));
+    for name in keys
+        .iter()
+        .chain(&controllers)
+        .map(String::as_str)
+        .chain(RULES.iter().map(|rule| rule.name))
+    {
+        assert!(words.contains(name), "docs/configuration.md lacks {name}");
+    }
 }

@@ -14,6 +14,7 @@ mod configuration;
 mod drivers;
 mod hooks_conformance;
 mod install_config;
+mod layers;
 mod limits;
 mod manifests;
 mod release_signature;
