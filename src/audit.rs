@@ -66,7 +66,9 @@ impl Audit {
             while let Some(page) = pages.try_next().await? {
                 let total = done + page.objects.len() + page.remaining.unwrap_or(0);
                 for (key, object) in page.objects {
-                    audit.faulted.extend(examine(pipeline, resource, key, &object, &checks).await);
+                    audit
+                        .faulted
+                        .extend(examine(pipeline, config, resource, key, &object, &checks).await);
                     done += 1;
                     report(Progress { resource, done, total });
                     // Most checks never wait, and this task also renews the leader's Lease.
@@ -87,7 +89,7 @@ impl Audit {
 /// What to list, and for which rules. Nothing is listed for a rule that is off.
 pub fn plan(config: &Config) -> BTreeMap<AuditScope, Checks> {
     let mut plan = BTreeMap::<_, Checks>::new();
-    for &rule in RULES.iter().filter(|rule| rule.mode(config) != Mode::Off) {
+    for &rule in RULES.iter().filter(|rule| rule.mode(config, "", None) != Mode::Off) {
         for &(stored, check) in rule.audits {
             plan.entry(stored).or_default().push((rule, check));
         }
@@ -97,6 +99,7 @@ pub fn plan(config: &Config) -> BTreeMap<AuditScope, Checks> {
 
 async fn examine(
     pipeline: &Pipeline,
+    config: &Config,
     resource: &'static Resource,
     key: Key,
     object: &RawValue,
@@ -110,7 +113,10 @@ async fn examine(
     let mut evaluation = pipeline.begin(&request, Instant::now() + PATIENCE);
     let mut decision = Decision::default();
     for &(rule, check) in checks {
-        let Some(mode) = evaluation.mode_of(rule) else { continue };
+        let mode = rule.mode(config, &key.namespace, None);
+        if mode == Mode::Off {
+            continue;
+        }
         let verdict = evaluation.run(check).await.unwrap_or_else(|failure| {
             Finding::warn("", format!("could not be checked: {failure}")).into()
         });

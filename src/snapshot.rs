@@ -7,14 +7,12 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use crate::capacity::Ledger;
-use crate::capacity::consumers::Pod;
-use crate::capacity::demand::{Demand, Fresh};
 use crate::hooks::{self, ClusterInfo, Digest, HookAnnotations, Source, SourceKind};
 use crate::model::Key;
 use crate::model::change::Table;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::MetaOnly;
-use crate::model::storage_class::{Class, in_effect};
+use crate::model::storage_class::Class;
 use crate::model::tree::Tree;
 use crate::signature;
 
@@ -71,23 +69,6 @@ pub fn fingerprint(inputs: impl Hash) -> u64 {
 impl Snapshot {
     pub fn of_files() -> Self {
         Self { from_files: true, ledger: Ledger::trusting(), ..Self::default() }
-    }
-
-    /// The class that a new claim in this namespace gets if it names none.
-    pub fn default_for_namespace(&self, namespace: &str) -> Option<&str> {
-        let own = self.namespace_defaults.get(&Key::cluster(namespace)).and_then(Option::as_deref);
-        let own = own.filter(|name| self.classes.contains_key(&Key::cluster(*name)));
-        own.or_else(|| in_effect(self.classes.values()).map(|class| class.name.as_str()))
-    }
-
-    /// The demand of a pod's claims, with those that name no class in the one that they will get.
-    pub fn demand_of_pod<'a>(
-        &'a self,
-        namespace: &'a str,
-        pod: &'a Pod,
-        fresh: &'a Fresh,
-    ) -> Demand<'a> {
-        self.ledger.demand_of_pod(namespace, pod, fresh, self.default_for_namespace(namespace))
     }
 
     pub fn digest(&self, source: &Source) -> Option<&Arc<Digest>> {

@@ -121,20 +121,12 @@ impl Evaluation<'_> {
     /// What the rule runs for this request, and in which mode, unless it is to stay out of it.
     pub fn applicable(&self, rule: &Rule, phase: Phase) -> Option<(Mode, Check)> {
         let check = rule.check(phase, self.request)?;
-        let mode = self.mode_of(rule)?;
+        let mode = rule.mode(&self.config, &self.request.namespace, self.request.sender());
         // Only the stored object is believed: a client can put a deletionTimestamp on a new one.
         let terminating =
             self.stored.as_ref().is_some_and(|stored| stored.deletion_timestamp.is_some());
         let may_drop_finalizer = terminating && self.request.operation == Operation::Update;
-        (!may_drop_finalizer).then_some((mode, check))
-    }
-
-    /// The rule's mode, unless it is off or the request is exempt from it.
-    pub fn mode_of(&self, rule: &Rule) -> Option<Mode> {
-        let Self { request, config, .. } = self;
-        let exempt =
-            !rule.unconditional && config.exempt.covers(&request.namespace, &request.user.username);
-        Some(rule.mode(config)).filter(|mode| *mode != Mode::Off && !exempt)
+        (mode != Mode::Off && !may_drop_finalizer).then_some((mode, check))
     }
 
     /// Runs a pure function until it has all that it asks for.

@@ -149,7 +149,7 @@ async fn admit(state: &Loaded, manifest: &Manifest, document: Document) -> anyho
 
 fn bare_install_config(config: &Config, document: Document) -> Checked {
     let mut decision = Decision::default();
-    match INSTALL_CONFIG.mode(config) {
+    match INSTALL_CONFIG.mode(config, "", None) {
         Mode::Off => {}
         mode => decision.add(
             &INSTALL_CONFIG,

@@ -244,12 +244,10 @@ impl ControllerName {
 }
 
 impl Exempt {
-    pub fn covers(&self, namespace: &str, user: &str) -> bool {
-        self.covers_namespace(namespace) || any_matches(&self.users, user)
-    }
-
-    pub fn covers_namespace(&self, namespace: &str) -> bool {
+    /// For `Rule::mode`, which is what everything else should ask.
+    pub fn covers(&self, namespace: &str, user: Option<&str>) -> bool {
         !namespace.is_empty() && any_matches(&self.namespaces, namespace)
+            || user.is_some_and(|user| any_matches(&self.users, user))
     }
 }
 

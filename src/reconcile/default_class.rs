@@ -53,7 +53,7 @@ pub struct DefaultClass {
 
 fn plan(name: &str, classes: &Table<Class>, config: &Config) -> Plan {
     let Some(class) = classes.get(&Key::cluster(name)) else { return Plan::Leave };
-    let mode = DEFAULT_CLASS.mode(config);
+    let mode = DEFAULT_CLASS.mode(config, "", None);
     if let Some(pinned) = pin(config, |name| classes.contains_key(&Key::cluster(name)))
         .filter(|_| mode == Mode::Enforce)
     {

@@ -121,6 +121,11 @@ impl<'a> Request<'a> {
         Self { operation: Operation::Update, old_object: Some(stored), ..self }
     }
 
+    /// Who sent it. Nobody sent one that Plimsoll puts to its own rules.
+    pub fn sender(&self) -> Option<&str> {
+        Some(self.user.username.as_str()).filter(|name| !name.is_empty())
+    }
+
     /// Whether this is a request for the resource itself, not for one of its subresources.
     pub fn is_for(&self, resource: &Resource) -> bool {
         self.resource.resource == resource.plural

@@ -99,12 +99,20 @@ impl Rule {
         Self { unconditional: true, ..self }
     }
 
-    pub fn mode(&self, config: &Config) -> Mode {
+    /// How far the rule may go for an object in `namespace` that `user` sent. An exemption reads as
+    /// `Off`.
+    ///
+    /// The namespace is empty for the cluster as a whole, and a stored object has no user.
+    pub fn mode(&self, config: &Config, namespace: &str, user: Option<&str>) -> Mode {
         let own = config.rules.get(self.name).copied().unwrap_or(self.default_mode);
-        match ((self.configured)(config), self.unconditional) {
-            (false, _) => Mode::Off,
-            (true, true) => own,
-            (true, false) => own.min(config.mode),
+        if !(self.configured)(config) {
+            Mode::Off
+        } else if self.unconditional {
+            own
+        } else if config.exempt.covers(namespace, user) {
+            Mode::Off
+        } else {
+            own.min(config.mode)
         }
     }
 
@@ -163,5 +171,33 @@ impl Route {
     pub fn resource_of(&self, request: &Request) -> Option<&'static Resource> {
         let resource = self.resources.iter().find(|resource| request.is_for(resource))?;
         self.operations.contains(&request.operation).then_some(resource)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::table::{NAMES, RULES};
+
+    #[test]
+    fn a_mode_follows_the_rules_entry_the_global_cap_and_the_exemptions() {
+        let exempt = "exempt: {namespaces: ['kube-*'], users: ['*']}";
+        let capped = "{mode: audit, rules: {claim-fits: enforce}}";
+        for (config, rule, namespace, user, expected) in [
+            ("", "claim-fits", "shop", Some("alice"), Mode::Warn),
+            ("rules: {claim-fits: enforce}", "claim-fits", "shop", None, Mode::Enforce),
+            (capped, "claim-fits", "shop", None, Mode::Audit),
+            (capped, "unresolved-placeholder", "shop", None, Mode::Enforce),
+            (exempt, "claim-fits", "kube-system", None, Mode::Off),
+            (exempt, "claim-fits", "shop", Some("alice"), Mode::Off),
+            (exempt, "claim-fits", "shop", None, Mode::Warn),
+            (exempt, "unresolved-placeholder", "kube-system", Some("alice"), Mode::Enforce),
+            ("exempt: {namespaces: ['*']}", "default-class", "", None, Mode::Enforce),
+            ("rules: {release-signature: enforce}", "release-signature", "", None, Mode::Off),
+        ] {
+            let parsed = Config::parse(config.as_bytes(), &NAMES).unwrap();
+            let found = RULES.iter().find(|it| it.name == rule).unwrap();
+            assert_eq!(found.mode(&parsed, namespace, user), expected, "{rule} under {config}");
+        }
     }
 }

@@ -16,8 +16,7 @@ use crate::rules::{capacity, driver, storage_class, workload};
 /// In the order that they run. A rule that reserves comes after those that could deny.
 pub static RULES: &[&Rule] = &[
     &DEFAULT_CLASS,
-    &Rule::enforced("namespace-default-class", &[(&NEW_CLAIMS, storage_class::namespace_default)])
-        .auditing(&[(AuditScope::all(CLAIMS), storage_class::missed_namespace_default)]),
+    &NAMESPACE_DEFAULT_CLASS,
     &Rule::advisory("claim-class", &[(&CLAIM_CHECKS, storage_class::claim_class)])
         .auditing(&[(AuditScope::all(CLAIMS), storage_class::claim_class)]),
     &Rule::advisory("class-in-use", &[(&CLASS_DELETIONS, storage_class::class_in_use)]),
@@ -69,6 +68,9 @@ pub static DEFAULT_CLASS: Rule = Rule::enforced(
     &[(&CLASSES, storage_class::default_class), (&CLASS_DELETIONS, storage_class::release_default)],
 )
 .auditing(&[(AuditScope::all(STORAGE_CLASSES), storage_class::stored_default)]);
+pub static NAMESPACE_DEFAULT_CLASS: Rule =
+    Rule::enforced("namespace-default-class", &[(&NEW_CLAIMS, storage_class::namespace_default)])
+        .auditing(&[(AuditScope::all(CLAIMS), storage_class::missed_namespace_default)]);
 pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
     "claims-fit-together",
     &[
@@ -112,6 +114,8 @@ pub static RELEASE_SIGNATURE: Rule = Rule {
     ])
     .failing_closed()
 };
+/// The scheduler calls it, so it has no webhook and no entry in `rules`. It has a mode all the same.
+pub static EXTENDER: Rule = Rule::enforced("extender", &[]);
 
 static CLASSES: Route =
     Route::new("classes", Mutate, &[STORAGE_CLASSES], &[Create, Update]).reserving();

@@ -21,6 +21,7 @@ use crate::model::resource::PODS;
 use crate::model::{Key, json};
 use crate::rules;
 use crate::rules::capacity::nodes_without_room;
+use crate::rules::table::EXTENDER;
 
 /// The scheduler places one pod at a time, so every other pod waits for this answer.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
@@ -84,7 +85,7 @@ impl Reviewer {
         // Unknown is not full.
         let failed = failed.unwrap_or_else(|failure| {
             tracing::warn!(pod = %key, %failure, "the extender kept every node");
-            self.pipeline.count_failure("extender", &failure);
+            self.pipeline.count_failure(EXTENDER.name, &failure);
             BTreeMap::new()
         });
 

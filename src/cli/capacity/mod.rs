@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 
 use super::output::{self, Format};
-use super::state::StateArgs;
+use super::state::{Loaded, StateArgs};
 use crate::capacity::Untracked;
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::Fresh;
@@ -19,6 +19,7 @@ use crate::config::Config;
 use crate::model::resource::PODS;
 use crate::model::text::{is_object_name, printable};
 use crate::model::{Key, json, nearest};
+use crate::rules::storage_class::class_by_default;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,7 +57,8 @@ fn pod_key(text: &str) -> Result<Key, &'static str> {
 }
 
 pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode> {
-    let cluster = args.state.load(args.state.state.is_empty(), config).await?.cluster;
+    let Loaded { cluster, config, .. } =
+        args.state.load(args.state.state.is_empty(), config).await?;
     let pod = match &args.pod {
         Some(key) => {
             Some((key, read_pod(&cluster, key).await.with_context(|| format!("pod {key}"))?))
@@ -67,9 +69,10 @@ pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode>
     let snapshot = cluster.snapshot();
     let what_if = WhatIf { ledger: &snapshot.ledger, now: Timestamp::now() };
     if let Some((key, pod)) = pod {
-        let fresh = Fresh::new();
+        let (ledger, fresh) = (what_if.ledger, Fresh::new());
+        let class = class_by_default(&snapshot, &config, &key.namespace);
         let demand =
-            snapshot.demand_of_pod(&key.namespace, &pod, &fresh).less_spare_volumes(what_if.ledger);
+            ledger.demand_of_pod(&key.namespace, &pod, &fresh, class).less_spare_volumes(ledger);
         print(&pod::Report::new(what_if, key, &demand), pod::Report::lines, args.output)?;
     } else {
         if let Some(class) = &args.class {

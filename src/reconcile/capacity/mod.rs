@@ -17,16 +17,14 @@ use self::gauges::Gauges;
 use super::Manager;
 use super::controller::{Controller, Dependencies, Requeue};
 use crate::capacity::book::Book;
-use crate::capacity::demand::Fresh;
-use crate::capacity::fit::WhatIf;
 use crate::cluster::Backoff;
 use crate::config::Mode;
 use crate::model::event::Event;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::PODS;
 use crate::model::{Key, json};
+use crate::rules::capacity::why_waiting;
 use crate::rules::table::CLAIMS_FIT_TOGETHER;
-use crate::snapshot::Snapshot;
 
 const PERIOD: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(1);
@@ -79,13 +77,13 @@ impl Sweeper {
 
     async fn explain_waits(&self) -> anyhow::Result<()> {
         let (cluster, config) = (&self.manager.cluster, &self.manager.config);
-        if CLAIMS_FIT_TOGETHER.mode(config) < Mode::Warn {
-            return Ok(());
-        }
+        let warns =
+            |pod: &Key| CLAIMS_FIT_TOGETHER.mode(config, &pod.namespace, None) >= Mode::Warn;
         let mut waiting: HashSet<Key> = cluster.snapshot().ledger.waiting_pods().cloned().collect();
         self.told.lock().retain(|pod| waiting.remove(pod));
-        for key in waiting.into_iter().filter(|pod| !config.exempt.covers(&pod.namespace, "")) {
-            let Some(note) = why_waiting(&cluster.snapshot(), &key, Timestamp::now()) else {
+        for key in waiting.into_iter().filter(warns) {
+            let Some(note) = why_waiting(&cluster.snapshot(), config, &key, Timestamp::now())
+            else {
                 tokio::task::consume_budget().await;
                 continue;
             };
@@ -102,12 +100,4 @@ impl Sweeper {
         }
         Ok(())
     }
-}
-
-/// What to tell a pod that has no node, if its claims fit none.
-fn why_waiting(snapshot: &Snapshot, key: &Key, now: Timestamp) -> Option<String> {
-    let (ledger, fresh) = (&snapshot.ledger, Fresh::new());
-    let pod = ledger.pod(key).filter(|pod| pod.awaits_node())?;
-    let demand = snapshot.demand_of_pod(&key.namespace, pod, &fresh).less_spare_volumes(ledger);
-    WhatIf { ledger, now }.no_node(&demand)
 }

@@ -99,8 +99,7 @@ impl<'a> Pass<'a> {
     /// Whether a resource that got past the webhook is held to `driver-spec` here.
     pub fn enforces_spec(&self) -> bool {
         let config = &self.engine.manager.config;
-        DRIVER_SPEC.mode(config) == Mode::Enforce
-            && !config.exempt.covers_namespace(&self.owner.key.namespace)
+        DRIVER_SPEC.mode(config, &self.owner.key.namespace, None) == Mode::Enforce
     }
 
     /// Reads those of `ids` that this pass has not read yet.

@@ -141,7 +141,7 @@ impl Pass<'_> {
 
     fn enforces(&self, rule: &Rule) -> bool {
         let config = &self.manager.config;
-        rule.mode(config) == Mode::Enforce && !config.exempt.covers_namespace(&self.key.namespace)
+        rule.mode(config, &self.key.namespace, None) == Mode::Enforce
     }
 
     async fn read(&mut self, query: Query) -> anyhow::Result<()> {

@@ -9,6 +9,7 @@ use crate::capacity::demand::{Demand, Group};
 use crate::model::finding::Finding;
 use crate::model::json;
 use crate::model::meta::{MetaOnly, null_as_default};
+use crate::rules::storage_class::class_by_default;
 use crate::rules::{Context, Outcome, Verdict};
 
 const SIZE: &str = "spec.resources.requests.storage";
@@ -68,8 +69,11 @@ pub fn templates_fit(cx: &Context) -> Outcome {
 
 fn demand<'a>(cx: &Context<'a>, name: &'a str, claim: &'a Claim) -> Demand<'a> {
     let (ledger, namespace) = (&cx.snapshot.ledger, &cx.request.namespace);
-    let default_class =
-        claim.class.is_none().then(|| cx.snapshot.default_for_namespace(namespace)).flatten();
+    let default_class = claim
+        .class
+        .is_none()
+        .then(|| class_by_default(cx.snapshot, cx.config, namespace))
+        .flatten();
     ledger.demand_of_claim(namespace, name, claim, default_class).less_spare_volumes(ledger)
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Subject, what_if};
 use crate::capacity::demand::Fresh;
 use crate::config::Mode;
+use crate::rules::table::EXTENDER;
 use crate::rules::{Context, Halt};
 
 /// The scheduler writes each distinct reason into the pod's status, so only so many name their pool.
@@ -14,8 +15,9 @@ const DETAILED_REASONS: usize = 4;
 pub fn nodes_without_room(cx: &Context, nodes: &[&str]) -> Result<BTreeMap<String, String>, Halt> {
     let mut failed = BTreeMap::new();
     let what_if = what_if(cx);
-    let exempt = cx.config.exempt.covers(&cx.request.namespace, &cx.request.user.username);
-    if cx.config.mode != Mode::Enforce || exempt || !what_if.ledger.is_in_use() {
+    if EXTENDER.mode(cx.config, &cx.request.namespace, None) != Mode::Enforce
+        || !what_if.ledger.is_in_use()
+    {
         return Ok(failed);
     }
     let subject = Subject::new(cx, cx.object()?, Fresh::new())?;

@@ -14,7 +14,7 @@ pub use self::claim_fits::{claim_fits, templates_fit, waiting_claim_fits};
 pub use self::filter::nodes_without_room;
 pub use self::overcommit::pool_overcommit;
 pub use self::steering::steer;
-pub use self::together::{fit_chosen_node, fit_some_node, waiting_pod_fits};
+pub use self::together::{fit_chosen_node, fit_some_node, waiting_pod_fits, why_waiting};
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::{Demand, Fresh};
 use crate::capacity::explain;
@@ -22,6 +22,7 @@ use crate::capacity::fit::WhatIf;
 use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::resource::CLAIMS;
+use crate::rules::storage_class::class_by_default;
 use crate::rules::{Context, Halt, Lookup};
 
 /// CEL for the pods that these rules have something to say about.
@@ -80,7 +81,9 @@ impl Subject {
     }
 
     pub fn demand<'a>(&'a self, cx: &Context<'a>) -> Demand<'a> {
-        cx.snapshot.demand_of_pod(&cx.request.namespace, &self.pod, &self.fresh)
+        let namespace = &cx.request.namespace;
+        let class = class_by_default(cx.snapshot, cx.config, namespace);
+        cx.snapshot.ledger.demand_of_pod(namespace, &self.pod, &self.fresh, class)
     }
 }
 

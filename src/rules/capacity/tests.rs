@@ -1,19 +1,22 @@
-//! `pool-overcommit`, whose requests only a scheduler sends. The other rules are tested through
-//! `plimsoll check`.
+//! Mostly `pool-overcommit`, whose requests only a scheduler sends. The other rules are tested
+//! through `plimsoll check`.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::pool_overcommit;
+use super::{pool_overcommit, why_waiting};
 use crate::admission::testing::{Admitted, Bench};
 use crate::capacity::manifests::{
-    SELECTED_NODE, annotated, claim, class, driver, named_volume, node, pod, pool, with,
+    SELECTED_NODE, annotated, claim, class, driver, named_volume, node, pod, pod_with_two, pool,
+    with,
 };
 use crate::config::Config;
 use crate::model::Key;
 use crate::model::json::raw;
 use crate::model::reservation::Reservation;
 use crate::model::resource::{CLAIMS, PODS};
+use crate::model::storage_class::{IS_DEFAULT, NAMESPACE_DEFAULT};
+use crate::rules::table::NAMES;
 use crate::rules::{Answer, Answers, Context, Halt, Lookup, Request};
 
 /// Node `a` has 100Gi and node `b` this much.
@@ -152,4 +155,41 @@ fn a_pod_and_its_other_claim_are_fetched_when_the_watch_lacks_them() {
         };
         assert!(verdict.findings[0].message.contains("120Gi in 2 claims"), "{verdict:?}");
     }
+}
+
+#[test]
+fn the_namespaces_class_is_assumed_only_where_claims_are_given_it() {
+    let mut db = pod_with_two("db", "", 60);
+    for volume in db["spec"]["volumes"].as_array_mut().unwrap() {
+        volume["ephemeral"]["volumeClaimTemplate"]["spec"]["storageClassName"].take();
+    }
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
+    let state = [
+        driver(),
+        node("a"),
+        annotated(namespace, NAMESPACE_DEFAULT, "own"),
+        annotated(class("usual"), IS_DEFAULT, "true"),
+        class("own"),
+        pool("usual", "a", 100),
+        pool("own", "a", 100),
+        db.clone(),
+    ];
+    let bench = |config| Bench::new(config, &state);
+    let assert_waits_for = |class: &str, config| {
+        let parsed = Config::parse(str::as_bytes(config), &NAMES).unwrap();
+        let (bench, key) = (bench(config), Key::new("default", "db"));
+        let note = why_waiting(&bench.cluster.snapshot(), &parsed, &key, Timestamp::now());
+        assert!(note.unwrap().contains(&format!("of class {class:?}")), "{config}");
+    };
+    for (config, class) in [
+        ("", "own"),
+        ("rules: {namespace-default-class: off}", "usual"),
+        ("rules: {namespace-default-class: audit}", "usual"),
+        ("mode: warn", "usual"),
+    ] {
+        bench(config).create(&db).warned(&format!("120Gi in 2 claims of class {class:?}"));
+        assert_waits_for(class, config);
+    }
+    assert_waits_for("usual", "exempt: {namespaces: [default]}");
 }

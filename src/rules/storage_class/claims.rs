@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::config::{Config, Mode};
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
 use crate::model::patch::{Patch, pointer};
@@ -12,11 +13,30 @@ use crate::model::storage_class::{
 };
 use crate::model::text::{count, some_of};
 use crate::model::{Key, Selection, nearest};
+use crate::rules::table::NAMESPACE_DEFAULT_CLASS;
 use crate::rules::{Context, Halt, Operation, Outcome, Verdict};
+use crate::snapshot::Snapshot;
 
 const CLASS_FIELD: &str = "spec.storageClassName";
 /// On a claim whose `volumeName` was set by Kubernetes, not by its author.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+
+/// The class that a new claim in this namespace will get if it names none.
+///
+/// No user comes into it: a controller makes the claims of a template, whoever wrote that.
+pub fn class_by_default<'a>(
+    snapshot: &'a Snapshot,
+    config: &Config,
+    namespace: &str,
+) -> Option<&'a str> {
+    if let Some(Some(own)) = snapshot.namespace_defaults.get(&Key::cluster(namespace))
+        && snapshot.classes.contains_key(&Key::cluster(own))
+        && NAMESPACE_DEFAULT_CLASS.mode(config, namespace, None) == Mode::Enforce
+    {
+        return Some(own);
+    }
+    in_effect(snapshot.classes.values()).map(|class| class.name.as_str())
+}
 
 pub fn namespace_default(cx: &Context) -> Outcome {
     give_namespace_default(cx, Claim::names_its_volume)
@@ -30,13 +50,13 @@ pub fn missed_namespace_default(cx: &Context) -> Outcome {
     if verdict.patch.is_empty() {
         return Ok(verdict);
     }
-    let wanted = cx.snapshot.default_for_namespace(&cx.request.namespace).unwrap_or_default();
+    let wanted = wanted_by_namespace(cx)?.unwrap_or_default();
     let message =
         format!("was not given the namespace's default, {wanted:?}; only a new claim can get it");
     Ok(Finding::warn(CLASS_FIELD, message).into())
 }
 
-fn give_namespace_default(cx: &Context, chose_its_volume: fn(&Claim) -> bool) -> Outcome {
+fn wanted_by_namespace(cx: &Context) -> Result<Option<String>, Halt> {
     let namespace = Key::cluster(&cx.request.namespace);
     // A Namespace and its first claim often come from one `kubectl apply`, ahead of the watch.
     let wanted = match cx.snapshot.namespace_defaults.get(&namespace) {
@@ -45,10 +65,11 @@ fn give_namespace_default(cx: &Context, chose_its_volume: fn(&Claim) -> bool) ->
             .fetch::<MetaOnly>(NAMESPACES, &namespace)?
             .and_then(|mut found| found.metadata.annotations.remove(NAMESPACE_DEFAULT)),
     };
-    let Some(wanted) = wanted.filter(|name| !name.is_empty()) else {
-        return Ok(Verdict::default());
-    };
+    Ok(wanted.filter(|name| !name.is_empty()))
+}
 
+fn give_namespace_default(cx: &Context, chose_its_volume: fn(&Claim) -> bool) -> Outcome {
+    let Some(wanted) = wanted_by_namespace(cx)? else { return Ok(Verdict::default()) };
     let claim: Claim = cx.object()?;
     let sent: AsSent = cx.object()?;
     let is_open = match claim.spec.storage_class_name.as_deref() {
