@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Decision, probe};
+use crate::capacity::fuel::Fuel;
 use crate::cluster::{Cluster, ReservationLock, Written};
 use crate::config::reload::Live;
 use crate::config::{Config, Mode};
@@ -155,16 +156,22 @@ impl Evaluation<'_> {
     }
 
     fn attempt<T>(&self, function: &impl Fn(&Context) -> T) -> Result<T, Failure> {
-        let context = Context {
-            request: self.request,
-            stored: self.stored.as_ref(),
-            snapshot: &self.cluster.snapshot(),
-            config: &self.config,
-            now: Timestamp::now(),
-            answers: &self.answers,
+        let snapshot = self.cluster.snapshot();
+        let run = |fuel: &Fuel| {
+            function(&Context {
+                request: self.request,
+                stored: self.stored.as_ref(),
+                snapshot: &snapshot,
+                config: &self.config,
+                now: Timestamp::now(),
+                answers: &self.answers,
+                fuel,
+            })
         };
         // A rule only reads, so a panic can leave nothing half-changed.
-        catch_unwind(AssertUnwindSafe(|| function(&context))).map_err(|_| Failure::Panicked)
+        catch_unwind(AssertUnwindSafe(|| Fuel::ration(run)))
+            .map_err(|_| Failure::Panicked)?
+            .map_err(|error| Failure::Undecided(error.to_string()))
     }
 
     async fn fetch(&mut self, lookups: Vec<Lookup>) {

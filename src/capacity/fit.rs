@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Ledger;
 use super::book::Book;
 use super::demand::{Demand, Group};
+use super::fuel::Fuel;
 use super::load;
 use super::topology::Pool;
 use crate::model::Key;
@@ -27,7 +28,7 @@ pub struct Room<'a> {
     pub exceeded_limit: Option<Quantity>,
 }
 
-impl Room<'_> {
+impl<'a> Room<'a> {
     pub fn allocatable(&self) -> Option<Quantity> {
         self.free.map(|free| free - self.pending)
     }
@@ -44,9 +45,9 @@ impl Room<'_> {
     }
 
     /// Higher is roomier. A pool that the claims fit outranks every pool that they do not.
-    pub(super) fn rank(&self) -> impl Ord + use<> {
+    pub(super) fn rank(&self) -> impl Ord + use<'a> {
         let allocatable = self.allocatable().unwrap_or(Quantity::MAX);
-        (self.fits(), self.exceeded_limit.is_none(), allocatable, Reverse(self.pool.key.clone()))
+        (self.fits(), self.exceeded_limit.is_none(), allocatable, Reverse(&self.pool.key))
     }
 }
 
@@ -76,6 +77,7 @@ impl<'a> NodeFit<'a> {
 pub struct WhatIf<'a> {
     pub ledger: &'a Ledger,
     pub now: Timestamp,
+    pub fuel: &'a Fuel,
 }
 
 /// The roomiest of `rooms`.
@@ -97,14 +99,17 @@ impl<'a> WhatIf<'a> {
     ) -> Room<'a> {
         let (mut needed, mut pending) = (group.total, Quantity::ZERO);
         let mut placed = HashSet::new();
-        for debt in self.ledger.debts(pool, book, self.now) {
+        let debts = self.ledger.debts(pool, book, self.now);
+        self.fuel.burn(debts.len().max(book.map_or(0, |book| book.entries.len())));
+        for debt in debts {
             // The group's own claims may be pending already, and must not count on both sides.
-            match group.claims.get(debt.claim).filter(|_| debt.namespace == group.namespace) {
-                Some(claim) => {
-                    needed = needed - claim.size + debt.owed;
-                    placed.insert(debt.claim);
-                }
-                None => pending = pending + debt.owed,
+            if debt.namespace == group.namespace
+                && let Some(claim) = group.claims.get(debt.claim)
+            {
+                needed = needed - claim.size + debt.owed;
+                placed.insert(debt.claim);
+            } else {
+                pending = pending + debt.owed;
             }
         }
 
@@ -114,7 +119,10 @@ impl<'a> WhatIf<'a> {
             Some(size) if pool.published.reading.free.is_none_or(|free| limit < Some(free)) => size,
             _ if placed.is_empty() => group.largest,
             _ => {
-                let unplaced = group.claims.iter().filter(|(name, _)| !placed.contains(*name));
+                let unplaced = self
+                    .fuel
+                    .meter(group.claims.iter())
+                    .filter(|(name, _)| !placed.contains(*name));
                 unplaced.map(|(_, claim)| claim.size).max().unwrap_or_default()
             }
         };
@@ -129,34 +137,78 @@ impl<'a> WhatIf<'a> {
         }
     }
 
+    /// The pools of the group's class that `node` reaches.
+    pub(super) fn pools_on(
+        self,
+        node: &str,
+        group: &'a Group<'a>,
+    ) -> impl Iterator<Item = &'a Pool> + use<'a> {
+        let pools = self.fuel.meter(self.ledger.topology.pools_of(node));
+        pools.filter(|pool| pool.published.class == group.class_name)
+    }
+
     /// The roomiest pool of the group's class that `node` reaches.
     pub fn room_on(self, node: &str, group: &'a Group<'a>) -> Option<Room<'a>> {
-        let pools = self.ledger.topology.pools_of(node, group.class_name);
-        roomiest(pools.map(|pool| self.room(pool, group)))
+        roomiest(self.pools_on(node, group).map(|pool| self.room(pool, group)))
     }
 
     pub fn on_node(self, node: &str, demand: &'a Demand<'a>) -> NodeFit<'a> {
-        self.judge(&demand.groups)(node)
+        self.judge(&demand.groups).node(node)
     }
 
-    /// [`Self::on_node`] for many nodes. A pool that thousands of them share is worked out once.
-    pub fn judge(self, groups: &'a [Group<'a>]) -> impl FnMut(&str) -> NodeFit<'a> {
-        let mut shared: HashMap<&Key, Room> = HashMap::new();
-        move |node| {
-            let (mut first, mut known) = (None, true);
-            for group in groups {
-                let pools = self.ledger.topology.pools_of(node, group.class_name);
-                let rooms = pools.map(|pool| match pool.nodes.len() {
-                    1 => self.room(pool, group),
-                    _ => *shared.entry(&pool.key).or_insert_with(|| self.room(pool, group)),
-                });
-                match roomiest(rooms) {
-                    Some(room) if !room.fits() => return NodeFit::Short(room),
-                    Some(room) => first = first.or(Some(room)),
-                    None => known = false,
+    /// [`Self::on_node`] for many nodes.
+    pub fn judge(self, groups: &'a [Group<'a>]) -> Judge<'a> {
+        Judge { what_if: self, groups, rooms: HashMap::new(), fits: HashMap::new() }
+    }
+}
+
+/// Sets the same claims against many nodes, and works out no pool and no node twice.
+///
+/// Local storage has one pool of a class to a node, and nothing to remember.
+pub struct Judge<'a> {
+    what_if: WhatIf<'a>,
+    groups: &'a [Group<'a>],
+    /// Of the pools that several nodes reach.
+    rooms: HashMap<&'a Key, Room<'a>>,
+    /// Of the nodes that reach several pools of a class. A search comes to them through each.
+    fits: HashMap<Box<str>, NodeFit<'a>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn node(&mut self, node: &str) -> NodeFit<'a> {
+        if !self.what_if.fuel.burn(self.groups.len()) {
+            return NodeFit::Unknown;
+        }
+        if let Some(fit) = self.fits.get(node) {
+            return *fit;
+        }
+        let (mut fit, mut reaches_several) = (None, false);
+        for group in self.groups {
+            let pools = self.what_if.pools_on(node, group).enumerate();
+            let best = roomiest(pools.map(|(index, pool)| {
+                reaches_several |= index > 0;
+                self.room(pool, group)
+            }));
+            match best {
+                Some(room) if room.fits() => fit = fit.or(Some(NodeFit::Fits(room))),
+                Some(room) => {
+                    fit = Some(NodeFit::Short(room));
+                    break;
                 }
+                None => fit = Some(NodeFit::Unknown),
             }
-            first.filter(|_| known).map_or(NodeFit::Unknown, NodeFit::Fits)
+        }
+        let fit = fit.unwrap_or(NodeFit::Unknown);
+        if reaches_several {
+            self.fits.insert(node.into(), fit);
+        }
+        fit
+    }
+
+    fn room(&mut self, pool: &'a Pool, group: &'a Group<'a>) -> Room<'a> {
+        match pool.nodes.len() {
+            1 => self.what_if.room(pool, group),
+            _ => *self.rooms.entry(&pool.key).or_insert_with(|| self.what_if.room(pool, group)),
         }
     }
 }

@@ -20,6 +20,7 @@ pub mod demand;
 pub mod explain;
 pub mod fit;
 pub mod fold;
+pub mod fuel;
 mod identity;
 pub mod load;
 mod multimap;

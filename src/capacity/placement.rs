@@ -31,8 +31,7 @@ impl<'a> WhatIf<'a> {
     /// The names of the books that a placement reads and writes, in order.
     pub fn books_of(self, placement: &Placement<'a>) -> Vec<&'a str> {
         let groups = placement.demand.groups.iter();
-        let pools = groups
-            .flat_map(|group| self.ledger.topology.pools_of(placement.node, group.class_name));
+        let pools = groups.flat_map(|group| self.pools_on(placement.node, group));
         let mut names: Vec<_> = pools.map(|pool| pool.book.as_str()).collect();
         names.sort_unstable();
         names
@@ -46,8 +45,13 @@ impl<'a> WhatIf<'a> {
         let mut promised = true;
         for group in &placement.demand.groups {
             let mut rooms = Vec::new();
-            for pool in self.ledger.topology.pools_of(placement.node, group.class_name) {
+            for pool in self.pools_on(placement.node, group) {
                 let mut book = self.open(pool, stored.remove(pool.book.as_str()));
+                // Each claim is looked for in the book, which grows by it.
+                let claims = group.claims.len();
+                if !self.fuel.burn(claims.saturating_mul(book.entries.len() + claims)) {
+                    return placed;
+                }
                 placement.drop_superseded(&mut book, group);
                 promised &=
                     group.claims.keys().all(|name| book.entry(group.namespace, name).is_some());

@@ -1,4 +1,6 @@
 //! Where claims would fit. Pools are kept in order of free space, so most searches end early.
+//!
+//! None takes more than a few passes over the links between nodes and pools.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -14,7 +16,7 @@ impl<'a> WhatIf<'a> {
     fn fitting(self, group: &'a Group<'a>) -> impl Iterator<Item = Room<'a>> {
         let placed = group.claims.values().any(|claim| claim.node.is_some());
         let hopeless = !placed && self.over_every_limit(group).is_some();
-        let pools = self.ledger.topology.by_free(group.class_name);
+        let pools = self.fuel.meter(self.ledger.topology.by_free(group.class_name));
         pools
             .take_while(move |pool| placed || !hopeless && ceiling(pool, group) >= group.total)
             .map(move |pool| self.room(pool, group))
@@ -27,7 +29,8 @@ impl<'a> WhatIf<'a> {
             return Some(self.room(pool, group));
         }
         let mut best: Option<Room> = None;
-        for pool in self.ledger.topology.by_free(group.class_name).filter(|pool| eligible(pool)) {
+        let pools = self.fuel.meter(self.ledger.topology.by_free(group.class_name));
+        for pool in pools.filter(|pool| eligible(pool)) {
             let beyond_reach = |best: Room| {
                 best.exceeded_limit.is_none()
                     && best.allocatable().is_none_or(|room| room >= ceiling(pool, group))
@@ -44,7 +47,7 @@ impl<'a> WhatIf<'a> {
     pub fn after_release(self, group: &'a Group<'a>) -> Option<Room<'a>> {
         let busy = self.ledger.workloads.in_transit().keys();
         let mut seen = HashSet::new();
-        let pools = busy.flat_map(|node| self.ledger.topology.pools_of(node, group.class_name));
+        let pools = busy.flat_map(|node| self.pools_on(node, group));
         let rooms = pools.filter(|pool| seen.insert(&pool.key)).map(|pool| self.room(pool, group));
         roomiest(
             rooms.filter(|room| !room.fits() && room.fits_with(self.ledger.releasing(room.pool))),
@@ -56,7 +59,7 @@ impl<'a> WhatIf<'a> {
         let rooms = demand.groups.first().into_iter().flat_map(move |group| self.fitting(group));
         let nodes = rooms.flat_map(|room| &room.pool.nodes).map(AsRef::as_ref);
         let mut judge = self.judge(&demand.groups);
-        nodes.filter(move |node| judge(node).fits())
+        nodes.filter(move |node| judge.node(node).fits())
     }
 
     /// If the claims fit no node, the pool that shows why.
@@ -70,7 +73,9 @@ impl<'a> WhatIf<'a> {
         // Where each class fits somewhere, it is the nodes of one that are short of another.
         best.iter().find(|room| !room.fits()).copied().or_else(|| {
             let mut judge = self.judge(&demand.groups);
-            best.iter().flat_map(|room| &room.pool.nodes).find_map(|node| judge(node).shortfall())
+            best.iter()
+                .flat_map(|room| &room.pool.nodes)
+                .find_map(|node| judge.node(node).shortfall())
         })
     }
 
@@ -83,8 +88,9 @@ impl<'a> WhatIf<'a> {
     ) -> Vec<Room<'a>> {
         let mut judge = self.judge(&demand.groups);
         let (mut rooms, mut idle) = (Vec::new(), 0);
-        for room in
-            self.fitting(group).filter(|room| room.pool.nodes.iter().any(|node| judge(node).fits()))
+        for room in self
+            .fitting(group)
+            .filter(|room| room.pool.nodes.iter().any(|node| judge.node(node).fits()))
         {
             rooms.push(room);
             // Pools come by free space, so no later one can outrank one with nothing pending.
@@ -100,11 +106,11 @@ impl<'a> WhatIf<'a> {
 
     /// Whether some node reaches pools of the group's class, and the group fits none of them.
     pub fn is_short_somewhere(self, group: &'a Group<'a>) -> bool {
-        let pools = self.ledger.topology.by_free(group.class_name).rev();
+        let pools = self.fuel.meter(self.ledger.topology.by_free(group.class_name).rev());
         let mut nodes =
             pools.filter(|pool| !self.room(pool, group).fits()).flat_map(|pool| &pool.nodes);
         let mut judge = self.judge(std::slice::from_ref(group));
-        nodes.any(|node| judge(node).shortfall().is_some())
+        nodes.any(|node| judge.node(node).shortfall().is_some())
     }
 
     /// The most lenient pool, if the group's largest claim is over even its limit.

@@ -96,14 +96,10 @@ impl Topology {
         self.nodes.keys().map(AsRef::as_ref)
     }
 
-    /// The pools of `class` that `node` reaches.
-    pub fn pools_of<'a>(
-        &'a self,
-        node: &str,
-        class: &'a str,
-    ) -> impl Iterator<Item = &'a Pool> + use<'a> {
+    /// The pools that `node` reaches, of every class.
+    pub fn pools_of<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pool> + use<'a> {
         let keys = self.nodes.get(node).into_iter().flat_map(|member| &member.pools);
-        keys.filter_map(|key| self.pool(key)).filter(move |pool| pool.published.class == class)
+        keys.filter_map(|key| self.pool(key))
     }
 
     /// The pools of `class`, the one with most free space first.

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::request::Object;
 use super::{Halt, Request};
+use crate::capacity::fuel::Fuel;
 use crate::config::Config;
 use crate::model::meta::Meta;
 use crate::model::resource::Resource;
@@ -25,6 +26,8 @@ pub struct Context<'a> {
     pub now: Timestamp,
     /// What has been fetched for this request so far.
     pub answers: &'a Answers,
+    /// Bounds the rule's searches of the ledger.
+    pub fuel: &'a Fuel,
 }
 
 /// The result of reading one object from the API server.

@@ -3,6 +3,7 @@
 mod fitting;
 mod properties;
 mod reserving;
+mod searching;
 
 use std::collections::HashMap;
 
@@ -16,6 +17,7 @@ use super::consumers::{Claim, Pod, SELECTED_NODE};
 use super::demand::Fresh;
 use super::fit::WhatIf;
 use super::fold::Fold;
+use super::fuel::Fuel;
 use super::load::Load;
 use super::manifests::with;
 use super::placement::Placement;
@@ -62,12 +64,14 @@ struct Replica {
     ledger: Ledger,
     now: Timestamp,
     version: u64,
+    fuel: Fuel,
 }
 
 impl Replica {
     /// A tracked class `local`, and for each entry a node with a pool of its own name.
     fn new(ledger: Ledger, pools: &[(&str, i64)]) -> Self {
-        let mut replica = Self { ledger, now: Timestamp::UNIX_EPOCH, version: 0 };
+        let mut replica =
+            Self { ledger, now: Timestamp::UNIX_EPOCH, version: 0, fuel: Fuel::unlimited() };
         replica.set::<Class>("local", class());
         replica.set::<Driver>("lvm", json!({"spec": {"storageCapacity": true}}));
         for (name, free) in pools {
@@ -100,7 +104,7 @@ impl Replica {
     }
 
     fn what_if(&self) -> WhatIf<'_> {
-        WhatIf { ledger: &self.ledger, now: self.now }
+        WhatIf { ledger: &self.ledger, now: self.now, fuel: &self.fuel }
     }
 
     fn load(&self, pool: &str) -> Load {

@@ -144,7 +144,7 @@ fn relist(ledger: &mut Ledger, kind: Kind, objects: &Objects) {
 
 /// Everything that can be asked of a ledger. On the way it checks each shortcut by a full search.
 fn answers(ledger: &Ledger) -> Vec<String> {
-    let what_if = WhatIf { ledger, now: Timestamp::UNIX_EPOCH };
+    let what_if = WhatIf { ledger, now: Timestamp::UNIX_EPOCH, fuel: &Fuel::unlimited() };
     let pools = NAMES.iter().filter_map(|name| ledger.topology.pool(&Key::new(NS, *name)));
     let loads = pools
         .clone()

@@ -14,6 +14,7 @@ use crate::capacity::Untracked;
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::Fresh;
 use crate::capacity::fit::WhatIf;
+use crate::capacity::fuel::Fuel;
 use crate::cluster::{Cluster, api};
 use crate::config::Config;
 use crate::model::resource::PODS;
@@ -66,8 +67,8 @@ pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode>
         None => None,
     };
 
-    let snapshot = cluster.snapshot();
-    let what_if = WhatIf { ledger: &snapshot.ledger, now: Timestamp::now() };
+    let (snapshot, fuel) = (cluster.snapshot(), Fuel::unlimited());
+    let what_if = WhatIf { ledger: &snapshot.ledger, now: Timestamp::now(), fuel: &fuel };
     if let Some((key, pod)) = pod {
         let (ledger, fresh) = (what_if.ledger, Fresh::new());
         let class = class_by_default(&snapshot, &config, &key.namespace);

@@ -39,7 +39,7 @@ impl Report {
     pub fn new<'a>(what_if: WhatIf<'a>, pod: &Key, demand: &'a Demand<'a>) -> Self {
         let mut judge = what_if.judge(&demand.groups);
         let row = |node: &str| {
-            let (fits, reason) = match judge(node) {
+            let (fits, reason) = match judge.node(node) {
                 NodeFit::Fits(room) if is_placed_on(room.group, node) => (
                     Some(true),
                     format!("its claims are already pending in pool {}", room.pool.key),

@@ -33,7 +33,7 @@ struct Row {
 }
 
 impl Report {
-    pub fn new(WhatIf { ledger, now }: WhatIf, only_class: Option<&str>) -> Self {
+    pub fn new(WhatIf { ledger, now, .. }: WhatIf, only_class: Option<&str>) -> Self {
         let (mut pools, mut notes, mut unvouched) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let is_wanted = |class: &str| only_class.is_none_or(|only| only == class);
         for pool in ledger.topology().pools().filter(|pool| is_wanted(&pool.published.class)) {

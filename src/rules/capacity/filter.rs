@@ -24,7 +24,7 @@ pub fn nodes_without_room(cx: &Context, nodes: &[&str]) -> Result<BTreeMap<Strin
     let demand = subject.demand(cx).less_spare_volumes(what_if.ledger);
     let mut judge = what_if.judge(&demand.groups);
     for node in nodes {
-        if let Some(room) = judge(node).shortfall() {
+        if let Some(room) = judge.node(node).shortfall() {
             let reason = if failed.len() < DETAILED_REASONS {
                 what_if.shortfall(&room)
             } else {

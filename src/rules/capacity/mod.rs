@@ -38,7 +38,7 @@ pub const GETS_NODE_OR_GROWS: &str = "\
 const MAX_FETCHES: usize = 32;
 
 pub fn what_if<'a>(cx: &Context<'a>) -> WhatIf<'a> {
-    WhatIf { ledger: &cx.snapshot.ledger, now: cx.now }
+    WhatIf { ledger: &cx.snapshot.ledger, now: cx.now, fuel: cx.fuel }
 }
 
 /// A pod of the request's namespace, with those of its claims that the ledger may lack.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{pool_overcommit, why_waiting};
 use crate::admission::testing::{Admitted, Bench};
+use crate::capacity::fuel::Fuel;
 use crate::capacity::manifests::{
     SELECTED_NODE, annotated, claim, class, driver, named_volume, node, pod, pod_with_two, pool,
     with,
@@ -132,6 +133,7 @@ fn a_pod_and_its_other_claim_are_fetched_when_the_watch_lacks_them() {
                 config,
                 now,
                 answers: &answers,
+                fuel: &Fuel::unlimited(),
             }) {
                 Err(Halt::Needs(lookups)) => lookups,
                 outcome => break outcome.unwrap(),
@@ -192,4 +194,18 @@ fn the_namespaces_class_is_assumed_only_where_claims_are_given_it() {
         assert_waits_for(class, config);
     }
     assert_waits_for("usual", "exempt: {namespaces: [default]}");
+}
+
+#[test]
+fn a_pod_with_more_claims_than_can_be_weighed_is_let_through_as_undecided() {
+    let first = claim("first", "local", 1);
+    let mut volumes = vec![named_volume("first")];
+    let mut state = vec![first.clone()];
+    for index in 0..1500 {
+        let name = format!("data-{index}");
+        volumes.push(named_volume(&name));
+        state.push(claim(&name, "local", 1));
+    }
+    state.push(pod("db", &volumes));
+    give_node_a(&bench(2000, &state), &first).warned("nothing was checked: there are too many");
 }

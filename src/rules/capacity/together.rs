@@ -7,6 +7,7 @@ use super::{Subject, classless, what_if};
 use crate::capacity::consumers::{Pod, SELECTED_NODE};
 use crate::capacity::demand::{Demand, Fresh};
 use crate::capacity::fit::WhatIf;
+use crate::capacity::fuel::Fuel;
 use crate::config::Config;
 use crate::model::Key;
 use crate::model::finding::{Finding, annotation_field};
@@ -46,7 +47,7 @@ pub fn why_waiting(
     let class = class_by_default(snapshot, config, &key.namespace);
     let demand =
         ledger.demand_of_pod(&key.namespace, pod, &fresh, class).less_spare_volumes(ledger);
-    WhatIf { ledger, now }.no_node(&demand)
+    Fuel::ration(|fuel| WhatIf { ledger, now, fuel }.no_node(&demand)).ok()?
 }
 
 /// A claim that gets its node.
