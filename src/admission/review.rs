@@ -25,6 +25,7 @@ struct Envelope<'a, R> {
 
 /// A body that has a uid, and so must get an answer.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every review is the large one")]
 pub enum Review<'a> {
     Readable(Request<'a>),
     Unreadable { uid: String, cause: String },
@@ -75,7 +76,7 @@ fn read_workload(body: &str) -> Option<Envelope<'_, Request<'_>>> {
     let head = body.get(..body.floor_char_boundary(HEAD_BYTES))?;
     let resource = [DEPLOYMENTS, DAEMON_SETS].into_iter().find(|it| head.contains(it.plural))?;
     let envelope: Envelope<Request<Option<Tree>>> = serde_json::from_str(body).ok()?;
-    let request = Request::from(envelope.request);
+    let request = envelope.request.within(body);
     request.is_for(resource).then_some(Envelope { kind: envelope.kind, request })
 }
 
@@ -94,7 +95,7 @@ mod tests {
         let Ok(Review::Readable(request)) = Review::parse(body.as_bytes()) else {
             panic!("{body}")
         };
-        matches!(request.object.unwrap(), Object::Workload(_))
+        matches!(request.object.unwrap(), Object::Workload { .. })
     }
 
     #[test]

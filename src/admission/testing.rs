@@ -1,20 +1,21 @@
-//! Puts requests through the real pipeline, over state given as objects.
+//! Puts reviews through the server's parser and pipeline, over state given as objects.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Decision, Pipeline};
+use super::{Decision, Pipeline, Review};
 use crate::cluster::Cluster;
 use crate::config::{Config, reload};
 use crate::input::manifests::Manifest;
 use crate::metrics::Metrics;
-use crate::model::json::raw;
 use crate::rules::table::NAMES;
-use crate::rules::{Operation, Phase, Request};
+use crate::rules::{Operation, Phase};
+
+pub const PATIENCE: Duration = Duration::from_mins(1);
 
 pub struct Bench {
     pub cluster: Arc<Cluster>,
@@ -93,19 +94,41 @@ impl Bench {
         object: &Value,
         stored: Option<&Value>,
     ) -> Decision {
-        let manifest = Manifest::new(object).unwrap();
-        let (resource, key) = manifest.identify();
-        let stored = stored.map(raw);
-        let mut request = Request::create(resource.unwrap(), &key, &manifest.json);
-        request.operation = operation;
-        request.old_object = stored.as_deref();
-        request.object = request.object.filter(|_| operation != Operation::Delete);
-        request.user.username.clone_from(&self.user);
-        self.runtime.block_on(self.pipeline.review(
-            phase,
-            &request,
-            Instant::now() + Duration::from_mins(1),
-        ))
+        let body = review_of(operation, object, stored, &self.user);
+        self.runtime.block_on(answer(&self.pipeline, phase, &body))
+    }
+}
+
+/// An AdmissionReview, with its fields in the API server's order.
+pub fn review_of(
+    operation: Operation,
+    object: &Value,
+    stored: Option<&Value>,
+    user: &str,
+) -> String {
+    let (resource, key) = Manifest::new(object).unwrap().identify();
+    let resource = resource.unwrap();
+    let request = json!({
+        "uid": "1",
+        "resource": {"group": resource.group, "resource": resource.plural},
+        "name": key.name,
+        "namespace": key.namespace,
+        "operation": operation,
+        "userInfo": {"username": user},
+        "object": (operation != Operation::Delete).then_some(object),
+        "oldObject": stored,
+    });
+    json!({"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1", "request": request})
+        .to_string()
+}
+
+/// What the pipeline makes of a review, given [`PATIENCE`].
+pub async fn answer(pipeline: &Pipeline, phase: Phase, body: &str) -> Decision {
+    match Review::parse(body.as_bytes()).unwrap() {
+        Review::Readable(request) => {
+            pipeline.review(phase, &request, Instant::now() + PATIENCE).await
+        }
+        Review::Unreadable { cause, .. } => panic!("{cause}"),
     }
 }
 

@@ -41,19 +41,16 @@ pub enum Fetched<T> {
 impl<'a> Context<'a> {
     /// The rule's view of the request's object.
     pub fn object<T: Deserialize<'a>>(&self) -> Result<T, Halt> {
-        match self.request.object {
-            Some(Object::Text(object)) => Ok(json::decode(object)?),
-            Some(Object::Workload(_)) => {
-                Err(Halt::Undecided("a workload has no other view".to_owned()))
-            }
-            None => Err(Halt::Undecided("the request has no object".to_owned())),
-        }
+        let Some(object) = &self.request.object else {
+            return Err(Halt::Undecided("the request has no object".to_owned()));
+        };
+        Ok(json::decode(object.text().map_err(|error| Halt::Undecided(json::cause(&error)))?)?)
     }
 
-    /// The request's Deployment or DaemonSet.
+    /// The request's Deployment or DaemonSet. Unlike [`object`](Self::object), it needs no parse.
     pub fn workload(&self) -> Result<Cow<'a, Tree<'a>>, Halt> {
         match &self.request.object {
-            Some(Object::Workload(tree)) => Ok(Cow::Borrowed(tree)),
+            Some(Object::Workload { tree, .. }) => Ok(Cow::Borrowed(tree)),
             _ => self.object().map(Cow::Owned),
         }
     }

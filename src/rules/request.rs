@@ -55,9 +55,12 @@ pub struct Request<'a, O = Option<Object<'a>>> {
 #[derive(Debug)]
 pub enum Object<'a> {
     Text(&'a RawValue),
-    /// Every rule reads a workload as a tree, so it is made one in the envelope's own pass. Text
-    /// would take three: to find it, to check it and to read it.
-    Workload(Tree<'a>),
+    /// The hooks read a workload as a tree, so it is made one in the review's own pass. Text would
+    /// take three: to find it, to check it and to read it.
+    Workload {
+        tree: Tree<'a>,
+        review: &'a str,
+    },
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -83,19 +86,41 @@ impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     }
 }
 
-impl<'a> From<Request<'a, Option<Tree<'a>>>> for Request<'a> {
-    fn from(request: Request<'a, Option<Tree<'a>>>) -> Self {
-        Self {
-            uid: request.uid,
-            resource: request.resource,
-            sub_resource: request.sub_resource,
-            name: request.name,
-            namespace: request.namespace,
-            operation: request.operation,
-            user: request.user,
-            object: request.object.map(Object::Workload),
-            old_object: request.old_object,
-            dry_run: request.dry_run,
+impl<'a> Object<'a> {
+    /// The object as it was sent. A workload's is found by reading the review again.
+    pub fn text(&self) -> serde_json::Result<&'a RawValue> {
+        #[derive(Deserialize)]
+        struct Review<T> {
+            request: Sent<T>,
+        }
+        #[derive(Deserialize)]
+        struct Sent<T> {
+            object: T,
+        }
+
+        match *self {
+            Self::Text(text) => Ok(text),
+            Self::Workload { review, .. } => {
+                Ok(serde_json::from_str::<Review<_>>(review)?.request.object)
+            }
+        }
+    }
+}
+
+impl<'a> Request<'a, Option<Tree<'a>>> {
+    /// The request as rules take it, given the review that it was read from.
+    pub fn within(self, review: &'a str) -> Request<'a> {
+        Request {
+            uid: self.uid,
+            resource: self.resource,
+            sub_resource: self.sub_resource,
+            name: self.name,
+            namespace: self.namespace,
+            operation: self.operation,
+            user: self.user,
+            object: self.object.map(|tree| Object::Workload { tree, review }),
+            old_object: self.old_object,
+            dry_run: self.dry_run,
         }
     }
 }
