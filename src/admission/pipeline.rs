@@ -1,11 +1,20 @@
 //! Runs the rules for a request. Modes, exemptions, lookups, reservations and metrics are dealt
 //! with here, once.
+//!
+//! A rule runs on the async worker that took the review, since a hand-off would cost more than most
+//! rules do. What could take long is kept from holding that worker: a wait ends at the deadline, a
+//! search ends when its [`Fuel`] does, and [`Deferred`] work runs on another thread.
+
+#[cfg(test)]
+mod tests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Decision, probe};
@@ -18,11 +27,18 @@ use crate::model::finding::Finding;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::{Meta, MetaOnly};
 use crate::rules::table::{Check, RULES, Rule};
-use crate::rules::{Answer, Answers, Context, Halt, Lookup, Operation, Phase, Request, Verdict};
+use crate::rules::{
+    Answer, Answers, Context, Deferred, Halt, Lookup, Operation, Phase, Request, Verdict,
+};
+
+/// Bounds the cores and the memory that [`Deferred`] work can take.
+const DEFERRED_AT_ONCE: usize = 2;
 
 pub struct Pipeline {
+    rules: &'static [&'static Rule],
     cluster: Arc<Cluster>,
     config: Live,
+    slots: Arc<Semaphore>,
     findings: Counters<3>,
     patches: Counters<2>,
     failures: Counters<2>,
@@ -37,6 +53,8 @@ pub enum Failure {
     Undecided(String),
     #[error("the cluster's state did not arrive in time")]
     TimedOut,
+    #[error("the check did not finish in time")]
+    TooSlow,
     #[error("an internal error occurred")]
     Panicked,
 }
@@ -44,6 +62,7 @@ pub enum Failure {
 /// One request on its way through the rules, which share what is fetched for it.
 pub struct Evaluation<'a> {
     cluster: &'a Cluster,
+    slots: &'a Arc<Semaphore>,
     request: &'a Request<'a>,
     stored: Option<Meta>,
     config: Arc<Config>,
@@ -55,8 +74,10 @@ pub struct Evaluation<'a> {
 impl Pipeline {
     pub fn new(cluster: Arc<Cluster>, config: Live, metrics: &Metrics) -> Self {
         Self {
+            rules: RULES,
             cluster,
             config,
+            slots: Arc::new(Semaphore::new(DEFERRED_AT_ONCE)),
             findings: metrics
                 .add("findings", "Findings, with the severity that they have when enforced"),
             patches: metrics
@@ -70,6 +91,7 @@ impl Pipeline {
         let stored = request.old_object.and_then(|object| json::decode::<MetaOnly>(object).ok());
         Evaluation {
             cluster: &self.cluster,
+            slots: &self.slots,
             request,
             stored: stored.map(|object| object.metadata),
             config: self.config.borrow().clone(),
@@ -82,7 +104,7 @@ impl Pipeline {
     pub async fn review(&self, phase: Phase, request: &Request<'_>, deadline: Instant) -> Decision {
         let mut decision = Decision::default();
         let mut evaluation = self.begin(request, deadline);
-        for rule in RULES {
+        for rule in self.rules {
             let Some((mode, check)) = evaluation.applicable(rule, phase) else { continue };
             let verdict = evaluation.decide(check, mode, decision.allowed()).await.unwrap_or_else(
                 |failure| {
@@ -130,8 +152,25 @@ impl Evaluation<'_> {
         (mode != Mode::Off && !may_drop_finalizer).then_some((mode, check))
     }
 
+    /// Runs a rule to its verdict, which is not carried out.
+    pub async fn run(&mut self, check: Check) -> Result<Verdict, Failure> {
+        let mut verdict = self.ask(check).await?;
+        if let Some(work) = verdict.deferred.take() {
+            let findings = Box::pin(timeout_at(self.deadline, self.offload(work))).await;
+            verdict.findings.extend(findings.map_err(|_| Failure::TooSlow)??);
+        }
+        Ok(verdict)
+    }
+
+    async fn offload(&self, Deferred(work): Deferred) -> Result<Vec<Finding>, Failure> {
+        let slot = self.slots.clone().acquire_owned().await;
+        // Work cannot be stopped, so it keeps its slot when the review stops waiting for it.
+        let task = spawn_blocking(move || (work(), slot));
+        task.await.map(|(findings, _)| findings).map_err(|_| Failure::Panicked)
+    }
+
     /// Runs a pure function until it has all that it asks for.
-    pub async fn run<T>(
+    pub async fn ask<T>(
         &mut self,
         function: impl Fn(&Context) -> Result<T, Halt>,
     ) -> Result<T, Failure> {
@@ -243,7 +282,7 @@ impl Failure {
         match self {
             Self::Unreadable(_) => "unreadable",
             Self::Undecided(_) => "undecided",
-            Self::TimedOut => "timeout",
+            Self::TimedOut | Self::TooSlow => "timeout",
             Self::Panicked => "panic",
         }
     }

@@ -18,4 +18,4 @@ mod workload;
 pub use self::context::{Context, Fetched};
 pub use self::lookup::{Answer, Answers, Lookup};
 pub use self::request::{Operation, Phase, Request};
-pub use self::verdict::{Halt, Outcome, Verdict};
+pub use self::verdict::{Deferred, Halt, Outcome, Verdict};

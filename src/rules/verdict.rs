@@ -1,5 +1,7 @@
 //! What a rule returns.
 
+use std::fmt;
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde::Serialize;
 
@@ -21,7 +23,13 @@ pub struct Verdict {
     pub reservations: Vec<(String, String)>,
     /// Events to publish, on the same conditions.
     pub events: Vec<(ObjectReference, Event)>,
+    /// Work that is still to be done. The pipeline adds what it finds to `findings`.
+    pub deferred: Option<Deferred>,
 }
+
+/// Work whose cost the input can drive, such as parsing YAML. It runs on a thread apart, and the
+/// review waits for it only until its deadline. It owns what it reads, so it cannot hold the snapshot.
+pub struct Deferred(pub Box<dyn FnOnce() -> Vec<Finding> + Send + Sync>);
 
 /// Why a rule stopped short of a verdict.
 #[derive(Debug)]
@@ -34,6 +42,11 @@ pub enum Halt {
 }
 
 impl Verdict {
+    /// A verdict whose findings come from [`Deferred`] work.
+    pub fn deferring(work: impl FnOnce() -> Vec<Finding> + Send + Sync + 'static) -> Self {
+        Self { deferred: Some(Deferred(Box::new(work))), ..Self::default() }
+    }
+
     pub fn reserve(
         &mut self,
         name: impl Into<String>,
@@ -43,6 +56,12 @@ impl Verdict {
             serde_json::to_string(content).map_err(|error| Halt::Undecided(error.to_string()))?;
         self.reservations.push((name.into(), content));
         Ok(())
+    }
+}
+
+impl fmt::Debug for Deferred {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Deferred").finish_non_exhaustive()
     }
 }
 

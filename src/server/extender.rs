@@ -80,7 +80,7 @@ impl Reviewer {
         let failed = self
             .pipeline
             .begin(&question, deadline)
-            .run(|cx| nodes_without_room(cx, &candidates))
+            .ask(|cx| nodes_without_room(cx, &candidates))
             .await;
         // Unknown is not full.
         let failed = failed.unwrap_or_else(|failure| {

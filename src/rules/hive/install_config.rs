@@ -71,18 +71,20 @@ pub fn check(context: &Context) -> Outcome {
             return Ok(Finding::warn(FIELD, message).into());
         }
     };
-    let Some(source) = secret.get(INSTALL_CONFIG_KEY) else {
+    let Some(source) = secret.get(INSTALL_CONFIG_KEY).map(<[u8]>::to_vec) else {
         return Ok(Finding::deny(FIELD, lacks(&key, &secret, INSTALL_CONFIG_KEY)).into());
     };
 
     // The install-config is worth checking whatever became of the pull secret.
     let pull = pull_key.and_then(|key| Some((context.fetch::<Secret>(SECRETS, &key).ok()??, key)));
-    let pull_json = pull.as_ref().and_then(|(secret, _)| secret.get(PULL_SECRET_KEY));
-    let mut findings = validate(source, Some(&deployment.view), pull_json);
-    if let (Some((secret, key)), None) = (&pull, pull_json) {
-        findings.push(Finding::warn("spec.pullSecretRef", lacks(key, secret, PULL_SECRET_KEY)));
-    }
-    Ok(findings.into())
+    Ok(Verdict::deferring(move || {
+        let pull_json = pull.as_ref().and_then(|(secret, _)| secret.get(PULL_SECRET_KEY));
+        let mut findings = validate(&source, Some(&deployment.view), pull_json);
+        if let (Some((secret, key)), None) = (&pull, pull_json) {
+            findings.push(Finding::warn("spec.pullSecretRef", lacks(key, secret, PULL_SECRET_KEY)));
+        }
+        findings
+    }))
 }
 
 fn lacks(key: &Key, secret: &Secret, wanted: &str) -> String {
