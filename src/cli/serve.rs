@@ -99,15 +99,9 @@ pub async fn run(args: Args, config_file: Option<PathBuf>) -> anyhow::Result<Exi
     let routes = server::webhook_routes(pipeline, callers, health.clone(), &metrics);
     let webhook =
         health.supervise("webhook", webhook.serve(routes, stopping.clone(), closing.clone()));
-    // Probes are answered until the process ends.
-    health.supervise(
-        "admin",
-        admin.serve(
-            server::admin_routes(health.clone(), metrics),
-            stopping.clone(),
-            CancellationToken::new(),
-        ),
-    );
+    // A probe that waited behind reviews would get a busy replica killed.
+    let routes = server::admin_routes(health.clone(), metrics);
+    health.supervise("admin", admin.serve_apart(routes, stopping.clone())?);
 
     // Nothing routes traffic to a person's terminal, so Ctrl-C does not wait.
     let delay = tokio::select! {

@@ -23,7 +23,8 @@ use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::runtime;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -68,6 +69,30 @@ impl Listener {
 
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.socket.local_addr()
+    }
+
+    /// Serves from a thread of its own until the process ends, however busy the async workers are.
+    /// The future that it returns ends only if that thread does.
+    pub fn serve_apart(
+        self,
+        routes: Router,
+        stopping: CancellationToken,
+    ) -> io::Result<impl Future<Output: Send> + Send> {
+        let (socket, tls) = (self.socket.into_std()?, self.tls);
+        let serve = async move {
+            let listener = Self { socket: TcpListener::from_std(socket)?, tls };
+            listener.serve(routes, stopping, CancellationToken::new()).await;
+            io::Result::Ok(())
+        };
+        let (alive, ended) = oneshot::channel::<()>();
+        std::thread::Builder::new().name("admin".to_owned()).spawn(move || {
+            let runtime = runtime::Builder::new_current_thread().enable_all().build();
+            if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve)) {
+                tracing::error!(%error, "cannot serve");
+            }
+            drop(alive);
+        })?;
+        Ok(ended)
     }
 
     /// Serves until `closing`, and then until the requests in flight are answered.
@@ -258,5 +283,28 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Clocked<S> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_listener_apart_answers_while_every_worker_is_blocked() {
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), None).unwrap();
+        let address = listener.address().unwrap();
+        let routes = Router::new().fallback(async || "ok");
+        let _ended = listener.serve_apart(routes, CancellationToken::new()).unwrap();
+
+        // This blocks the test's only worker until the answer is in.
+        let (mut socket, mut answer) =
+            (std::net::TcpStream::connect(address).unwrap(), String::new());
+        socket.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+        socket.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+        socket.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
     }
 }
