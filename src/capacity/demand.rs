@@ -112,8 +112,10 @@ impl Ledger {
         claim: &'a Claim,
         default_class: Option<&'a str>,
     ) {
-        let class = claim.class.as_deref().or(default_class).filter(|class| !class.is_empty());
-        let Some(class) = class.filter(|_| !claim.bound && !claim.selects_volume) else { return };
+        let class = claim.class.as_deref().or(default_class).unwrap_or_default();
+        if class.is_empty() || claim.bound || claim.selects_volume {
+            return;
+        }
         if let Some(group) = demand.groups.iter_mut().find(|group| group.class_name == class) {
             group.add(name, claim);
         } else if let Some(mut group) = self.group(namespace, class) {

@@ -58,8 +58,8 @@ impl Ledger {
     /// The unbound claims that have a node of `pool` and do not count, as no reservation shows that
     /// a scheduler chose it.
     pub fn unvouched<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Key> {
-        let unbooked = self.unbooked(pool, self.books.get(&pool.book));
-        unbooked.filter(|_| !self.trusting).map(|(key, _)| key)
+        let unbooked = (!self.trusting).then(|| self.unbooked(pool, self.books.get(&pool.book)));
+        unbooked.into_iter().flatten().map(|(key, _)| key)
     }
 
     /// The claims that are pending on `pool`, given its settled book.

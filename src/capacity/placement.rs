@@ -115,12 +115,13 @@ impl Placement<'_> {
     /// Removes the group's entries from earlier attempts, which the watch may not know have failed.
     fn drop_superseded(&self, book: &mut Book, group: &Group) {
         book.entries.retain(|entry| {
-            let claim = group.claims.get(entry.claim.as_str());
-            claim.filter(|_| entry.namespace == group.namespace).is_none_or(|claim| {
-                let again =
-                    entry.claim == self.claim && entry.admitted && entry.version < claim.version;
-                entry.node == self.node && entry.uid.matches(claim.uid) && !again
-            })
+            if entry.namespace != group.namespace {
+                return true;
+            }
+            let Some(claim) = group.claims.get(entry.claim.as_str()) else { return true };
+            let again =
+                entry.claim == self.claim && entry.admitted && entry.version < claim.version;
+            entry.node == self.node && entry.uid.matches(claim.uid) && !again
         });
     }
 }

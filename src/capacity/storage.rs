@@ -161,7 +161,7 @@ pub(super) struct Storage {
 impl From<WireVolume> for Volume {
     fn from(WireVolume { spec }: WireVolume) -> Self {
         let size = spec.capacity.and_then(|capacity| capacity.storage);
-        let spare = spec.storage_class_name.zip(size).filter(|_| spec.claim_ref.is_none());
+        let spare = if spec.claim_ref.is_none() { spec.storage_class_name.zip(size) } else { None };
         Self {
             deleted_with_claim: spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete"),
             spare: spare.map(Box::new),

@@ -150,7 +150,7 @@ impl Namespace {
         let ended = !owner.live
             && owner.uid.matches(ownership.pod_uid)
             && owner.claims.iter().any(|mounted| *mounted.name == *name);
-        claim.node.as_deref().or(owner.node.as_deref()).filter(|_| ended)
+        if ended { claim.node.as_deref().or(owner.node.as_deref()) } else { None }
     }
 
     fn insert_pod(&mut self, name: &str, pod: Pod) {

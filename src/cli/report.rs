@@ -43,7 +43,7 @@ pub fn text(results: &[Checked], with_diffs: bool) -> anyhow::Result<String> {
         let origin = paint(FAINT, format_args!("({})", printable(&result.origin)));
         writeln!(text, "{}: {verdict} {origin}", paint(STRONG, printable(&result.subject)))?;
         text.extend(result.findings.iter().map(finding));
-        if let Some(patched) = result.patched().filter(|_| with_diffs) {
+        if with_diffs && let Some(patched) = result.patched() {
             text += &diff(&result.sent, patched)?;
         }
     }

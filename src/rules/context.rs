@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
 
     /// A reservation's content. One that cannot be read is as good as none, and gets overwritten.
     ///
-    /// Reading takes this replica's turn at the reservation, so read several in sorted order.
+    /// Reading takes this replica's lock on the reservation, so read several in sorted order.
     pub fn reservation<T: Deserialize<'a>>(&self, name: &str) -> Result<Option<T>, Halt> {
         match self.answer(Lookup::Reservation(name.to_owned()))? {
             Answer::Reservation(stored) => {

@@ -92,7 +92,10 @@ fn report(checks: &[Check], uri: &Uri) -> (StatusCode, String) {
     let verbose = uri.query().is_some_and(|query| {
         query.split('&').any(|pair| pair.split('=').next() == Some("verbose"))
     });
-    let lines = checks.iter().filter(|_| verbose || !passes).map(|(name, problem)| match problem {
+    if passes && !verbose {
+        return (StatusCode::OK, "ok\n".to_owned());
+    }
+    let lines = checks.iter().map(|(name, problem)| match problem {
         None => format!("[+]{name} ok\n"),
         Some(problem) => format!("[-]{name} failed: {problem}\n"),
     });

@@ -54,13 +54,14 @@ impl Subject {
             return Ok(None);
         }
         let pod: Pod = cx.object()?;
+        let mut fresh = Fresh::new();
         // Until a pod is stored, a claim named like its ephemeral ones belongs to an earlier pod.
-        let templates = pod
-            .claims
-            .iter()
-            .filter(|_| !pod.version.is_known())
-            .filter_map(|claim| Some((claim.name.clone(), claim.template.as_deref()?.clone())));
-        let fresh = templates.collect();
+        if !pod.version.is_known() {
+            let claims = pod.claims.iter();
+            fresh.extend(
+                claims.filter_map(|it| Some((it.name.clone(), it.template.as_deref()?.clone()))),
+            );
+        }
         Self::new(cx, pod, fresh).map(Some)
     }
 

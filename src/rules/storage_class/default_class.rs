@@ -105,9 +105,10 @@ fn rule(cx: &Context, write: &Write, verdict: &mut Verdict) -> Result<Ruling, Ha
         return Ok(Ruling::Pinned { default: !pinned.is_empty() && pinned == sent.name });
     }
 
-    let choice = stored
-        .and_then(|stored| stored.annotation(CHOICE)?.parse::<bool>().ok())
-        .filter(|_| !by_person);
+    let choice = match stored {
+        Some(stored) if !by_person => stored.annotation(CHOICE).and_then(|it| it.parse().ok()),
+        _ => None,
+    };
     // A choice can go stale, under a pin or while Plimsoll is down. It makes no second default.
     let is_stale = |default: bool| {
         Ok::<_, Halt>(default && !was_default && !succession::other_defaults(cx, sent)?.is_empty())
@@ -170,15 +171,14 @@ fn annotations(write: &Write, ruling: &Ruling) -> BTreeMap<String, String> {
             && default != write.was_default
             && !matches!(ruling, Ruling::Pinned { .. });
         let withdraws = write.by_person && write.sent.annotation(CHOICE) == Some("");
-        let choice = if default { "true" } else { "false" };
-        mark(
-            CHOICE,
-            withdraws
-                .then_some("")
-                .filter(|_| !chose)
-                .or(chose.then_some(choice))
-                .or(stored(CHOICE)),
-        );
+        let choice = if chose {
+            Some(if default { "true" } else { "false" })
+        } else if withdraws {
+            Some("")
+        } else {
+            stored(CHOICE)
+        };
+        mark(CHOICE, choice);
     }
     annotations
 }
