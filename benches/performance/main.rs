@@ -6,6 +6,8 @@
 
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
+#[path = "../../tests/e2e/capacity/manifests.rs"]
+mod manifests;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -13,17 +15,21 @@ mod creates;
 mod floor;
 mod load;
 mod machine;
+mod memory;
 mod objects;
 mod overload;
 mod scale;
+mod steering;
 mod throughput;
 mod work;
 
-const PARTS: [(&str, fn()); 4] = [
+const PARTS: [(&str, fn()); 6] = [
     ("throughput", throughput::run),
     ("creates", creates::run),
     ("overload", overload::run),
     ("scale", scale::run),
+    ("steering", steering::run),
+    ("memory", memory::run),
 ];
 
 fn main() {

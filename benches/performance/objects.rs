@@ -125,7 +125,7 @@ fn namespace(node: usize) -> String {
     format!("team-{}", node / NODES_PER_NAMESPACE)
 }
 
-fn create(cluster: &Cluster, path: &str, object: &Value) {
+pub fn create(cluster: &Cluster, path: &str, object: &Value) {
     cluster.request(Method::POST, path, object).unwrap();
 }
 

@@ -62,10 +62,14 @@ fn start(cluster: &Cluster) -> (Plimsoll<'_>, f64) {
     let started = Instant::now();
     plimsoll.restart();
     let seconds = started.elapsed().as_secs_f64();
+    wait_for_an_audit(&plimsoll);
+    (plimsoll, seconds)
+}
+
+pub fn wait_for_an_audit(plimsoll: &Plimsoll) {
     wait_until("the first audit is over", || {
         plimsoll.metric("plimsoll_audit_last_success_timestamp_seconds", &[]) > 0
     });
-    (plimsoll, seconds)
 }
 
 fn memory(cluster: &Cluster) -> Figures {
