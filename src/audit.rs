@@ -72,7 +72,7 @@ impl Audit {
                     done += 1;
                     report(Progress { resource, done, total });
                     // Most checks never wait, and this task also renews the leader's Lease.
-                    tokio::task::consume_budget().await;
+                    tokio::task::yield_now().await;
                 }
             }
             audit.examined += done;

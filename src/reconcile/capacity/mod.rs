@@ -84,7 +84,7 @@ impl Sweeper {
         for key in waiting.into_iter().filter(warns) {
             let Some(note) = why_waiting(&cluster.snapshot(), config, &key, Timestamp::now())
             else {
-                tokio::task::consume_budget().await;
+                tokio::task::yield_now().await;
                 continue;
             };
             self.manager.pace().await;
