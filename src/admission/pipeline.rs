@@ -8,6 +8,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -68,7 +69,7 @@ pub struct Evaluation<'a> {
     config: Arc<Config>,
     deadline: Instant,
     answers: Answers,
-    locks: Vec<ReservationLock>,
+    locks: HashMap<String, ReservationLock>,
 }
 
 impl Pipeline {
@@ -97,7 +98,7 @@ impl Pipeline {
             config: self.config.borrow().clone(),
             deadline,
             answers: Answers::new(),
-            locks: Vec::new(),
+            locks: HashMap::new(),
         }
     }
 
@@ -217,9 +218,9 @@ impl Evaluation<'_> {
         for lookup in &lookups {
             if let Lookup::Reservation(name) = lookup
                 && !self.request.dry_run
-                && !self.locks.iter().any(|lock| lock.is_for(name))
+                && !self.locks.contains_key(name)
             {
-                self.locks.push(self.cluster.lock_reservation(name).await);
+                self.locks.insert(name.clone(), self.cluster.lock_reservation(name).await);
             }
         }
         let answers =

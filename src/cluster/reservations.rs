@@ -26,29 +26,23 @@ pub enum Written {
 
 /// The requests of one replica queue for a reservation, rather than fail each other's writes.
 #[derive(Default)]
-pub struct ReservationLocks(parking_lot::Mutex<HashMap<String, Weak<Mutex<String>>>>);
+pub struct ReservationLocks(parking_lot::Mutex<HashMap<String, Weak<Mutex<()>>>>);
 
-pub struct ReservationLock(OwnedMutexGuard<String>);
-
-impl ReservationLock {
-    pub fn is_for(&self, name: &str) -> bool {
-        *self.0 == name
-    }
-}
+pub type ReservationLock = OwnedMutexGuard<()>;
 
 impl Cluster {
     pub async fn lock_reservation(&self, name: &str) -> ReservationLock {
         let queue = {
             let mut queues = self.locks.0.lock();
-            queues.retain(|_, queue| queue.strong_count() > 0);
-            let queue = queues
-                .get(name)
-                .and_then(Weak::upgrade)
-                .unwrap_or_else(|| Arc::new(Mutex::new(name.to_owned())));
+            // Only before the map would grow, as one request may take a lock for each of many pools.
+            if queues.len() == queues.capacity() {
+                queues.retain(|_, queue| queue.strong_count() > 0);
+            }
+            let queue = queues.get(name).and_then(Weak::upgrade).unwrap_or_default();
             queues.insert(name.to_owned(), Arc::downgrade(&queue));
             queue
         };
-        ReservationLock(queue.lock_owned().await)
+        queue.lock_owned().await
     }
 
     /// `name` is that of its Lease.
