@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::{self, text};
 use crate::driver::managed::{Assets, ManagedDriver, State};
-use crate::driver::object::{Manifest, ObjectId, Part};
+use crate::driver::object::{DriverManifest, ObjectId, Part};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, InvalidSpec};
 use crate::input::manifests::{self, Document};
@@ -115,7 +115,7 @@ async fn render(
     kind: DriverKind,
     mut resource: Value,
     assets: &Assets,
-) -> anyhow::Result<Vec<Manifest>> {
+) -> anyhow::Result<Vec<DriverManifest>> {
     let Loaded { cluster, config, .. } = state;
     let allowed = &config.drivers.allowed_registries;
     InvalidSpec::unless_empty(driver::check(kind, &resource, allowed))?;
@@ -146,7 +146,7 @@ async fn render(
     Ok(manifests)
 }
 
-fn shown(Manifest { id, mut body, .. }: Manifest) -> Value {
+fn shown(DriverManifest { id, mut body, .. }: DriverManifest) -> Value {
     if id.is("", "Secret") {
         json::remove(&mut body, "", "data");
         // kubectl and other tools keep a copy of the whole object in one.

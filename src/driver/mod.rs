@@ -14,7 +14,7 @@ pub mod image;
 pub mod json;
 pub mod managed;
 pub mod object;
-pub mod outcome;
+pub mod observation;
 pub mod owner;
 pub mod plan;
 pub mod refusal;
@@ -23,7 +23,7 @@ pub mod usage;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::outcome::listed;
+use self::observation::listed;
 use self::owner::DriverKind;
 use crate::model::finding::Finding;
 

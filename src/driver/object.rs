@@ -30,7 +30,7 @@ pub struct ObjectId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     /// Namespaces, CRDs, claims and volumes. They hold other people's data, and are never deleted.
-    Lasting,
+    Retained,
     /// Accounts, roles, ConfigMaps and every other kind.
     Support,
     Binding,
@@ -91,7 +91,7 @@ impl ObjectId {
     pub fn part(&self) -> Part {
         match (group_of(&self.api_version), self.kind.as_str()) {
             ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim")
-            | ("apiextensions.k8s.io", "CustomResourceDefinition") => Part::Lasting,
+            | ("apiextensions.k8s.io", "CustomResourceDefinition") => Part::Retained,
             (RBAC, "RoleBinding" | "ClusterRoleBinding") => Part::Binding,
             ("storage.k8s.io", "CSIDriver") => Part::Registration,
             ("apps", "Deployment" | "StatefulSet") => Part::Controller,
@@ -142,14 +142,14 @@ pub fn account(workload: &Value) -> ObjectId {
 
 /// An object as its driver resource wants it.
 #[derive(Clone, Debug)]
-pub struct Manifest {
+pub struct DriverManifest {
     pub id: ObjectId,
     pub body: Value,
     /// The asset that it came from, if any.
     pub file: Option<String>,
 }
 
-impl Manifest {
+impl DriverManifest {
     pub fn new(body: Value) -> Self {
         Self { id: ObjectId::of(&body), body, file: None }
     }
@@ -178,7 +178,7 @@ impl Manifest {
     }
 }
 
-impl fmt::Display for Manifest {
+impl fmt::Display for DriverManifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {
             Some(file) => write!(f, "{file}: {}", self.id),

@@ -5,7 +5,7 @@
 use kube::core::Status;
 use kube::core::response::StatusCause;
 
-use super::outcome::listed;
+use super::observation::listed;
 
 /// An apply that does not fit its kind's schema is answered with this, as an internal error.
 const MISFIT: &str = "failed to create typed patch object";

@@ -39,8 +39,8 @@ pub fn needs(driver: &str, resource: &Resource, object: &RawValue) -> bool {
     let Ok(Object { spec }) = serde_json::from_str(object.get()) else { return false };
     let served = |source: &Value| {
         text(source, "/csi/driver") == driver
-            || MIGRATED.iter().any(|(field, heir)| {
-                *heir == driver && source.get(field).is_some_and(Value::is_object)
+            || MIGRATED.iter().any(|(field, csi_driver)| {
+                *csi_driver == driver && source.get(field).is_some_and(Value::is_object)
             })
     };
     if resource == VOLUMES {

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 pub use self::check::misplaced;
 use self::spec::{BlockCsi, Component, HostDefiner};
 use super::json;
-use super::object::{Manifest, ObjectId};
+use super::object::{DriverManifest, ObjectId};
 use super::owner::{DriverKind, Owner};
 use crate::config::drivers::Ibm;
 use crate::model::Key;
@@ -119,7 +119,7 @@ impl Install {
         manifests.into_iter().map(|manifest| manifest.id).collect()
     }
 
-    pub fn manifests(&self, site: Site) -> Vec<Manifest> {
+    pub fn manifests(&self, site: Site) -> Vec<DriverManifest> {
         let key = Key::new(&self.metadata.namespace, &self.metadata.name);
         let is_driver = matches!(self.spec, Spec::BlockCsi(_));
         // The host definer watches Secrets to learn of storage systems, so it always may.
@@ -141,7 +141,8 @@ impl Install {
                 "spec": {"attachRequired": true, "podInfoOnMount": false},
             })
         }));
-        let mut manifests: Vec<Manifest> = objects.into_iter().map(Manifest::new).collect();
+        let mut manifests: Vec<DriverManifest> =
+            objects.into_iter().map(DriverManifest::new).collect();
         manifests.sort_by_key(|manifest| manifest.id.part());
         manifests
     }
@@ -244,7 +245,7 @@ impl Install {
 ///
 /// Two would share a driver name, selectors and host ports. The one that is installed wins, and
 /// then the oldest.
-pub fn senior(owner: &Owner, all: &[Value]) -> Option<Owner> {
+pub fn active_instance(owner: &Owner, all: &[Value]) -> Option<Owner> {
     let rank = |resource| {
         let ObjectId { namespace, name, .. } = ObjectId::of(resource);
         (

@@ -32,7 +32,7 @@ pub struct Account<'a> {
 
 impl Install {
     /// The manifest to apply for the rendered `workload`, given the `live` one.
-    pub fn settle(
+    pub fn with_rollout(
         &self,
         workload: &Value,
         live: Option<&Value>,

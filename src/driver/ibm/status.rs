@@ -6,7 +6,7 @@ use crate::driver::health::Health;
 use crate::driver::image;
 use crate::driver::json::{self, text};
 use crate::driver::object::Part;
-use crate::driver::outcome::Outcome;
+use crate::driver::observation::Observation;
 use crate::driver::owner::DriverKind;
 
 /// Lists what a removal waits for, since these resources have no conditions.
@@ -16,13 +16,13 @@ pub const FAILURE: &str = "plimsoll.dev/failure";
 pub const RUNNING: &str = "Running";
 
 /// `controller` is the live StatefulSet or Deployment, whose image gives the version.
-pub fn status(kind: DriverKind, outcome: &Outcome, controller: Option<&Value>) -> Value {
+pub fn status(kind: DriverKind, observed: &Observation, controller: Option<&Value>) -> Value {
     let ready = |part| {
-        outcome.workloads.iter().any(|workload| workload.id.part() == part && workload.is_ready())
+        observed.workloads.iter().any(|workload| workload.id.part() == part && workload.is_ready())
     };
-    let phase = if outcome.failure().is_some() {
+    let phase = if observed.failure().is_some() {
         "Failed"
-    } else if !outcome.workloads.is_empty() && outcome.workloads.iter().all(Health::is_ready) {
+    } else if !observed.workloads.is_empty() && observed.workloads.iter().all(Health::is_ready) {
         RUNNING
     } else {
         "Creating"

@@ -92,13 +92,13 @@ fn the_operators_quirks_stay_until_the_pods_restart_anyway() {
     template["spec"]["containers"][1]["lifecycle"] = json!({"preStop": {}});
     template["spec"]["containers"][2]["imagePullPolicy"] = "Always".into();
 
-    let adopted = install.settle(&rendered, Some(&live), OLD, true);
+    let adopted = install.with_rollout(&rendered, Some(&live), OLD, true);
     assert_eq!(adopted["spec"], live["spec"]);
     for (live, account) in [
         (&live, Account { uid: "new", is_new: true }),
         (&adopted, Account { uid: "new", is_new: false }),
     ] {
-        let restarted = install.settle(&rendered, Some(live), account, true);
+        let restarted = install.with_rollout(&rendered, Some(live), account, true);
         assert_eq!(containers(&restarted), containers(&rendered));
         let annotations = &restarted["spec"]["template"]["metadata"]["annotations"];
         assert_eq!(
@@ -113,9 +113,12 @@ fn a_running_controller_keeps_its_workers_unless_they_are_configured() {
     let install = install(&json!({}));
     let rendered = workload(&install, "StatefulSet");
     let live: Value = serde_json::from_str(&rendered.to_string().replace("=4", "=16")).unwrap();
-    assert_eq!(containers(&install.settle(&rendered, Some(&live), OLD, true)), containers(&live));
     assert_eq!(
-        containers(&install.settle(&rendered, Some(&live), OLD, false)),
+        containers(&install.with_rollout(&rendered, Some(&live), OLD, true)),
+        containers(&live)
+    );
+    assert_eq!(
+        containers(&install.with_rollout(&rendered, Some(&live), OLD, false)),
         containers(&rendered)
     );
 }

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::driver::json::{self, at, text};
-use crate::driver::object::{Manifest, ObjectId};
+use crate::driver::object::{DriverManifest, ObjectId};
 use crate::input::{manifests, yaml};
 use crate::model::Key;
 use crate::model::text::is_object_name;
@@ -59,7 +59,7 @@ pub fn assets(key: &Key, config_map: Option<&Value>) -> Result<Assets, String> {
 }
 
 /// Checks that `body` names an object, and puts it in the form in which it is applied.
-pub fn manifest(file: String, mut body: Value) -> Result<Manifest, String> {
+pub fn manifest(file: String, mut body: Value) -> Result<DriverManifest, String> {
     let id = ObjectId::of(&body);
     if let Some(fault) = fault(&id, &body) {
         return Err(format!("{file}: {fault}"));
@@ -78,7 +78,7 @@ pub fn manifest(file: String, mut body: Value) -> Result<Manifest, String> {
             .and_then(|secret| Ok(serde_json::from_str(secret.json.get())?));
         body = stored.map_err(|error| format!("{file}: {id}: {error}"))?;
     }
-    Ok(Manifest { id, body, file: Some(file) })
+    Ok(DriverManifest { id, body, file: Some(file) })
 }
 
 /// The parts of an id become a URL, so they are held to what can stand there.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Assets, Settings, Spec, assets};
 use crate::config::Config;
 use crate::driver::json::{self, ANNOTATIONS, LABELS, at};
-use crate::driver::object::{Manifest, ObjectId, Part};
+use crate::driver::object::{DriverManifest, ObjectId, Part};
 use crate::driver::{image, read};
 use crate::hooks::{self, Digest, Facts, HookAnnotations, MAX_GROWTH, Source, TooLarge, Variables};
 use crate::model::meta::MetaOnly;
@@ -29,7 +29,7 @@ pub struct Renderer<'a> {
 
 impl Renderer<'_> {
     /// The manifests in the order to apply them, complete but for their pod templates.
-    pub fn draft(&self, objects: Assets) -> Result<Vec<Manifest>, String> {
+    pub fn draft(&self, objects: Assets) -> Result<Vec<DriverManifest>, String> {
         let mut manifests = self.settings.with_facts(self.cluster, |facts| {
             let mut filler = Filler {
                 variables: Variables::new(facts, self.config, Some(&self.spec.variables)),
@@ -60,11 +60,11 @@ impl Renderer<'_> {
     /// workloads that do. Images must come from the `allowed` registries.
     pub fn finish(
         &self,
-        mut manifests: Vec<Manifest>,
+        mut manifests: Vec<DriverManifest>,
         digests: &BTreeMap<Source, Arc<Digest>>,
         live: &BTreeMap<ObjectId, Value>,
         allowed: &[String],
-    ) -> Result<Vec<Manifest>, String> {
+    ) -> Result<Vec<DriverManifest>, String> {
         for manifest in &mut manifests {
             if manifest.id.part().is_workload() {
                 let live = live.get(&manifest.id);
@@ -87,7 +87,7 @@ impl Renderer<'_> {
         Ok(manifests)
     }
 
-    fn ask_for_hooks(&self, workload: &mut Manifest) {
+    fn ask_for_hooks(&self, workload: &mut DriverManifest) {
         let (body, wanted) = (&mut workload.body, &self.spec.hooks);
         // With the label, the webhook would render the workload again, without the driver's settings.
         json::remove(body, LABELS, hooks::LABEL);
@@ -113,7 +113,7 @@ impl Renderer<'_> {
 
     fn hook(
         &self,
-        workload: &Manifest,
+        workload: &DriverManifest,
         facts: &Facts,
         digests: &BTreeMap<Source, Arc<Digest>>,
         live: Option<&Value>,
@@ -151,7 +151,7 @@ impl Renderer<'_> {
         Ok(body)
     }
 
-    fn refuse_repeats(&self, manifests: &[Manifest]) -> Result<(), String> {
+    fn refuse_repeats(&self, manifests: &[DriverManifest]) -> Result<(), String> {
         let mut seen = BTreeMap::new();
         for manifest in manifests {
             let (group, kind, namespace, name) = manifest.id.identity();
@@ -168,8 +168,8 @@ impl Renderer<'_> {
 }
 
 /// The ConfigMaps and Secrets that the hooks of `manifests` depend on.
-pub fn sources(manifests: &[Manifest]) -> BTreeSet<Source> {
-    let of = |workload: &Manifest| -> Option<Vec<Source>> {
+pub fn sources(manifests: &[DriverManifest]) -> BTreeSet<Source> {
+    let of = |workload: &DriverManifest| -> Option<Vec<Source>> {
         let text = workload.body.to_string();
         let tree: Tree = serde_json::from_str(&text).ok()?;
         let annotations = annotations(&tree, &workload.id).ok()?;
@@ -191,7 +191,7 @@ fn annotations<'a>(
 }
 
 /// A placeholder that must have a value and is still there. Others, such as a shell's, may stay.
-fn unresolved(manifest: &Manifest) -> Option<String> {
+fn unresolved(manifest: &DriverManifest) -> Option<String> {
     let text = manifest.body.to_string();
     let in_images = manifest.images().flat_map(|(_, image)| hooks::placeholders(image));
     let expected = hooks::placeholders(&text).filter(|(_, name)| hooks::is_expected(name));

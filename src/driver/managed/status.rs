@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::driver::object::ObjectId;
-use crate::driver::outcome::{Outcome, listed};
-use crate::driver::plan::Ledger;
+use crate::driver::observation::{Observation, listed};
+use crate::driver::plan::Inventory;
 
 const PASS_FAILED: &str = "PassFailed";
 const ROLES_MISSING: &str = "RolesMissing";
@@ -28,25 +28,25 @@ pub struct Status {
     /// Roles that the assets bind, and that neither they nor the cluster have.
     pub missing_roles: Vec<ObjectId>,
     #[serde(flatten)]
-    pub ledger: Ledger,
+    pub inventory: Inventory,
 }
 
 /// A condition's status, reason and message.
-type Verdict = (bool, &'static str, String);
+type ConditionState = (bool, &'static str, String);
 
 impl Status {
     /// The status after a pass that ended at `now`.
     pub fn after(
         &self,
-        outcome: &Outcome,
-        ledger: Ledger,
+        observed: &Observation,
+        inventory: Inventory,
         state: State,
         generation: i64,
         now: Timestamp,
     ) -> Self {
         // The API server keeps whole seconds.
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let condition = |kind: &str, (holds, reason, message): Verdict| {
+        let condition = |kind: &str, (holds, reason, message): ConditionState| {
             let status = if holds { "True" } else { "False" };
             let unchanged =
                 self.conditions.iter().find(|old| old.type_ == kind && old.status == status);
@@ -61,14 +61,14 @@ impl Status {
             }
         };
 
-        let unfinished = outcome
+        let unfinished = observed
             .workloads
             .iter()
             .filter_map(|health| Some(format!("{} {}", health.id, health.waiting_for.as_ref()?)));
         let progressing = condition("Progressing", when(listed(unfinished, "; "), "RollingOut"));
         let overdue = progressing.status == "True"
             && now.duration_since(progressing.last_transition_time.0) >= PROGRESS_DEADLINE;
-        let degraded = match outcome.failure() {
+        let degraded = match observed.failure() {
             Some(failure) => (true, PASS_FAILED, failure),
             None if overdue => (
                 true,
@@ -79,29 +79,32 @@ impl Status {
                 (false, "Unmanaged", "Plimsoll changes nothing of this driver".to_owned())
             }
             None => {
-                outcome.unbound().map_or_else(as_expected, |roles| (false, ROLES_MISSING, roles))
+                observed.unbound().map_or_else(as_expected, |roles| (false, ROLES_MISSING, roles))
             }
         };
         Self {
             observed_generation: generation,
             conditions: vec![
-                condition("Available", available(outcome)),
+                condition("Available", available(observed)),
                 progressing,
                 condition("Degraded", degraded),
                 condition(
                     "StorageClassControllerDegraded",
-                    when(listed(&outcome.class_failures, "; "), "ApplyFailed"),
+                    when(listed(&observed.class_failures, "; "), "ApplyFailed"),
                 ),
-                condition("RemovalBlocked", when(outcome.blocked(), "DriverInUse")),
+                condition("RemovalBlocked", when(observed.blocked(), "DriverInUse")),
             ],
-            waiting: outcome.waiting.clone(),
-            missing_roles: outcome.missing_roles.clone(),
-            ledger,
+            waiting: observed.waiting.clone(),
+            missing_roles: observed.missing_roles.clone(),
+            inventory,
         }
     }
 
     /// The conditions that say something other than they did `before`.
-    pub fn news<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Condition> {
+    pub fn changed_conditions<'a>(
+        &'a self,
+        before: &'a Self,
+    ) -> impl Iterator<Item = &'a Condition> {
         self.conditions.iter().filter(|new| {
             match before.conditions.iter().find(|old| old.type_ == new.type_) {
                 // Other messages change with every pod.
@@ -133,12 +136,12 @@ pub fn summary(Condition { type_, status, message, .. }: &Condition) -> String {
     format!("{type_} is {status}{separator}{message}")
 }
 
-fn available(outcome: &Outcome) -> Verdict {
+fn available(observed: &Observation) -> ConditionState {
     let unavailable =
-        outcome.workloads.iter().filter(|health| !health.available).map(|health| &health.id);
+        observed.workloads.iter().filter(|health| !health.available).map(|health| &health.id);
     match listed(unavailable, ", ") {
-        _ if outcome.removed => (false, "Removed", "the driver is removed".to_owned()),
-        _ if outcome.workloads.is_empty() => {
+        _ if observed.removed => (false, "Removed", "the driver is removed".to_owned()),
+        _ if observed.workloads.is_empty() => {
             (false, "NoWorkloads", "the driver has no workloads".to_owned())
         }
         Some(workloads) => {
@@ -148,10 +151,10 @@ fn available(outcome: &Outcome) -> Verdict {
     }
 }
 
-fn when(message: Option<String>, reason: &'static str) -> Verdict {
+fn when(message: Option<String>, reason: &'static str) -> ConditionState {
     message.map_or_else(as_expected, |message| (true, reason, message))
 }
 
-fn as_expected() -> Verdict {
+fn as_expected() -> ConditionState {
     (false, "AsExpected", String::new())
 }

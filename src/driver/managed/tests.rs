@@ -8,8 +8,8 @@ use super::{Renderer, Settings, Spec, State, assets};
 use crate::config::Config;
 use crate::driver::health::Health;
 use crate::driver::object::ObjectId;
-use crate::driver::outcome::Outcome;
-use crate::driver::plan::Ledger;
+use crate::driver::observation::Observation;
+use crate::driver::plan::Inventory;
 use crate::hooks::{ClusterInfo, Facts};
 use crate::model::Key;
 
@@ -100,15 +100,17 @@ fn a_bad_asset_is_refused_with_its_file_and_the_cause() {
 #[test]
 fn a_rollout_that_lasts_fifteen_minutes_is_degraded() {
     let stuck = Health::of(&ObjectId::new("apps/v1", "DaemonSet", "own", "node"), None);
-    let outcome = Outcome { workloads: vec![stuck], ..Outcome::default() };
+    let observed = Observation { workloads: vec![stuck], ..Observation::default() };
     let after = |status: &Status, minutes| {
         let now = Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes);
-        status.after(&outcome, Ledger::default(), State::Managed, 1, now)
+        status.after(&observed, Inventory::default(), State::Managed, 1, now)
     };
     let first = after(&Status::default(), 0);
     assert_eq!(after(&first, 14), first);
     let overdue = after(&first, 15);
-    let news: Vec<_> =
-        overdue.news(&first).map(|new| (&*new.type_, &*new.status, &*new.reason)).collect();
-    assert_eq!(news, [("Degraded", "True", "ProgressDeadlineExceeded")]);
+    let changed: Vec<_> = overdue
+        .changed_conditions(&first)
+        .map(|new| (&*new.type_, &*new.status, &*new.reason))
+        .collect();
+    assert_eq!(changed, [("Degraded", "True", "ProgressDeadlineExceeded")]);
 }

@@ -14,14 +14,14 @@ use crate::hooks;
 const DIGEST: &str = "plimsoll.dev/driver-digest";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Change {
+pub struct Writes {
     /// A merge patch to send first, to take the object over from its former owners.
     pub takeover: Option<Value>,
     /// The body of the server-side apply.
     pub body: Value,
 }
 
-impl Change {
+impl Writes {
     /// The part of the takeover that only says who owns which field.
     pub fn managed_fields(&self) -> Option<&Value> {
         self.takeover.as_ref()?.pointer("/metadata/managedFields")
@@ -29,14 +29,14 @@ impl Change {
 }
 
 /// What to write, or nothing when `live` is already as `owner` wants it.
-pub fn change(owner: &Owner, manifest: &Value, live: Option<&Value>) -> Option<Change> {
+pub fn writes(owner: &Owner, manifest: &Value, live: Option<&Value>) -> Option<Writes> {
     let digest = json::digest(manifest);
     let mut body = manifest.clone();
     owner.label(&mut body);
     json::set(&mut body, ANNOTATIONS, DIGEST, digest.as_str());
     shared::carry(&mut body, live.unwrap_or(&Value::Null));
     let Some(live) = live else {
-        return Some(Change { takeover: None, body });
+        return Some(Writes { takeover: None, body });
     };
 
     let mut takeover = unreference(owner, live);
@@ -47,23 +47,23 @@ pub fn change(owner: &Owner, manifest: &Value, live: Option<&Value>) -> Option<C
     }
     let mut entries = items(live, fields::ENTRIES).to_vec();
     if json::entry(live, ANNOTATIONS, DIGEST) != Some(&digest) {
-        fields::unshare(&mut entries);
+        fields::remove_co_owners(&mut entries);
     }
     let id = ObjectId::of(manifest);
     if id.part().is_workload() {
         for path in displaced(live, &body) {
-            fields::seize(&mut entries, &id.api_version, &path);
+            fields::take_ownership(&mut entries, &id.api_version, &path);
         }
     }
     if entries != items(live, fields::ENTRIES) {
         json::set(&mut takeover, "/metadata", "managedFields", entries);
     }
     (!takeover.is_null() || !drift::holds(live, &body))
-        .then(|| Change { takeover: (!takeover.is_null()).then_some(takeover), body })
+        .then(|| Writes { takeover: (!takeover.is_null()).then_some(takeover), body })
 }
 
 /// A merge patch that ties `live` to `owner` by label alone, unless it already is.
-pub fn claim(owner: &Owner, live: &Value) -> Option<Value> {
+pub fn adopt(owner: &Owner, live: &Value) -> Option<Value> {
     let mut patch = unreference(owner, live);
     (!patch.is_null() || !owner.owns(live)).then(|| {
         owner.label(&mut patch);

@@ -25,7 +25,7 @@ fn immutable() -> [(&'static str, Value); 4] {
 }
 
 /// The immutable fields of `class`, with their defaults.
-fn essence(class: &Value) -> Value {
+fn immutable_fields(class: &Value) -> Value {
     let stated = |field| class.get(field).filter(|value| !value.is_null()).cloned();
     immutable()
         .into_iter()
@@ -34,7 +34,7 @@ fn essence(class: &Value) -> Value {
 }
 
 fn amendment(class: &Value, stored: &Value) -> Option<String> {
-    let (asked, got) = (essence(class), essence(stored));
+    let (asked, got) = (immutable_fields(class), immutable_fields(stored));
     (!stored.is_null() && asked != got).then(|| json::digest(&json!([asked, got])))
 }
 
@@ -48,7 +48,7 @@ pub fn needs_replacing(class: &Value, stored: &Value) -> bool {
 pub fn accept_amendment(class: &mut Value, stored: &Value) {
     let Some(digest) = amendment(class, stored) else { return };
     json::set(class, ANNOTATIONS, AMENDED, digest);
-    for (field, value) in json::entries(&essence(stored), "") {
+    for (field, value) in json::entries(&immutable_fields(stored), "") {
         json::set(class, "", field, value.clone());
     }
 }
@@ -66,7 +66,7 @@ fn has_choice(class: &Value) -> bool {
 }
 
 /// Whether [`choose_default`] depends on the other classes.
-pub fn contends(class: &Value, stored: &Value) -> bool {
+pub fn asks_for_default(class: &Value, stored: &Value) -> bool {
     is_default(class) && !has_choice(stored)
 }
 

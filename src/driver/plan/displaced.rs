@@ -23,15 +23,15 @@ pub fn displaced(live: &Value, wanted: &Value) -> Vec<Path> {
     }
     let pod = POD.split('/').skip(1).fold(root, |place, field| place.field(field));
     for volume in pod.named("volumes") {
-        found.extend(volume.rivals(|field| field != "name"));
+        found.extend(volume.alternatives(|field| field != "name"));
     }
     for container in pod.named("initContainers").chain(pod.named("containers")) {
         for variable in container.named("env") {
-            found.extend(variable.rivals(|field| field != "name"));
-            found.extend(variable.field("valueFrom").rivals(|_| true));
+            found.extend(variable.alternatives(|field| field != "name"));
+            found.extend(variable.field("valueFrom").alternatives(|_| true));
         }
         for probe in PROBES {
-            found.extend(container.field(probe).rivals(|field| HANDLERS.contains(&field)));
+            found.extend(container.field(probe).alternatives(|field| HANDLERS.contains(&field)));
         }
         found.extend(renumbered(&container.field("ports")));
     }
@@ -90,7 +90,7 @@ impl Place<'_> {
     }
 
     /// Where one field is chosen `among` several, and the manifest chooses: the other choices.
-    fn rivals(&self, among: impl Fn(&str) -> bool) -> Vec<Path> {
+    fn alternatives(&self, among: impl Fn(&str) -> bool) -> Vec<Path> {
         let chooses =
             json::entries(self.wanted, "").any(|(field, value)| among(field) && !value.is_null());
         if chooses { self.unwanted(among) } else { Vec::new() }

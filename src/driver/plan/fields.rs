@@ -32,14 +32,14 @@ pub fn is_applied(live: &Value, pointer: &str, key: &str) -> bool {
 ///
 /// Whoever made an adopted object still owns its fields alongside Plimsoll, and an apply removes
 /// only a field that nobody else owns. Without this, what leaves the manifest would stay.
-pub fn unshare(entries: &mut Vec<Value>) {
+pub fn remove_co_owners(entries: &mut Vec<Value>) {
     if let Some(ours) = ours(entries).cloned() {
         edit_others(entries, |theirs| subtract(theirs, &ours));
     }
 }
 
 /// Makes Plimsoll the only owner of the field at `path`, so that an apply without it removes it.
-pub fn seize(entries: &mut Vec<Value>, api_version: &str, path: &[String]) {
+pub fn take_ownership(entries: &mut Vec<Value>, api_version: &str, path: &[String]) {
     edit_others(entries, |theirs| remove(theirs, path));
     if !entries.iter().any(is_ours) {
         entries.push(json!({"manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}));

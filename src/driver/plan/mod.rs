@@ -5,11 +5,11 @@ pub mod class;
 mod displaced;
 pub mod drift;
 pub mod fields;
-mod ledger;
+mod inventory;
 pub mod removal;
 mod shared;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{Change, change, claim, fingerprint, was_applied};
-pub use ledger::Ledger;
+pub use apply::{Writes, adopt, fingerprint, was_applied, writes};
+pub use inventory::Inventory;

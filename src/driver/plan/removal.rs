@@ -16,7 +16,7 @@ pub fn surplus(
 ) -> Vec<ObjectId> {
     let wanted: BTreeSet<_> = wanted.iter().map(ObjectId::identity).collect();
     let is_surplus = |id: &&ObjectId| {
-        id.part() != Part::Lasting && !wanted.contains(&id.identity()) && !is_awaited(id, waiting)
+        id.part() != Part::Retained && !wanted.contains(&id.identity()) && !is_awaited(id, waiting)
     };
     let mut surplus: Vec<ObjectId> = owned.iter().filter(is_surplus).cloned().collect();
     surplus.sort_by_key(|id| std::cmp::Reverse(id.part()));
@@ -36,7 +36,7 @@ pub fn is_awaited(id: &ObjectId, waiting: &[ObjectId]) -> bool {
 ///
 /// That is the CSIDriver, the last controller, the last node plugin, and what the staying workloads
 /// [need](needs). A surplus workload that must stay keeps everything but the classes with it.
-pub fn vital<'a>(
+pub fn still_needed<'a>(
     surplus: &[ObjectId],
     staying: &[ObjectId],
     live: impl Fn(&ObjectId) -> Option<&'a Value>,
@@ -46,13 +46,13 @@ pub fn vital<'a>(
     };
     let keeps_a_workload = surplus.iter().any(is_last);
     let needed = needs(surplus, staying, live);
-    let is_vital = |id: &&ObjectId| match id.part() {
+    let is_needed = |id: &&ObjectId| match id.part() {
         Part::Class => false,
         Part::Registration => true,
         Part::Controller | Part::NodePlugin => is_last(id),
         _ => keeps_a_workload || needed.contains(id),
     };
-    surplus.iter().filter(is_vital).cloned().collect()
+    surplus.iter().filter(is_needed).cloned().collect()
 }
 
 /// The staying workloads' accounts, ConfigMaps and Secrets, and the accounts' rights.

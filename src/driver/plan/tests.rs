@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::class::{self, Replacement};
 use super::displaced::displaced;
-use super::removal::{surplus, vital};
-use super::{change, drift, fields};
+use super::removal::{still_needed, surplus};
+use super::{drift, fields, writes};
 use crate::driver::json::{self, ANNOTATIONS};
 use crate::driver::object::ObjectId;
 use crate::driver::owner::{DriverKind, Owner};
@@ -22,7 +22,7 @@ fn annotated(key: &str, value: &Value) -> Value {
 }
 
 fn applied_default(mut class: Value, stored: &Value, other_default: bool, key: &str) -> Value {
-    let other_default = other_default && class::contends(&class, stored);
+    let other_default = other_default && class::asks_for_default(&class, stored);
     class::choose_default(&mut class, stored, other_default);
     json!(json::entry(&class, ANNOTATIONS, key))
 }
@@ -124,11 +124,11 @@ fn additions_are_not_drift_unless_they_grant_access_or_change_a_command() {
 #[test]
 fn an_applied_object_needs_nothing_until_a_field_leaves_its_manifest() {
     let manifest = json!({"metadata": {"name": "a"}, "data": {"one": "1", "two": "2"}});
-    let live = change(&owner(), &manifest, None).unwrap().body;
+    let live = writes(&owner(), &manifest, None).unwrap().body;
     assert!(owner().owns(&live));
-    assert_eq!(change(&owner(), &manifest, Some(&live)), None);
+    assert_eq!(writes(&owner(), &manifest, Some(&live)), None);
     assert!(
-        change(&owner(), &json!({"metadata": {"name": "a"}, "data": {"one": "1"}}), Some(&live))
+        writes(&owner(), &json!({"metadata": {"name": "a"}, "data": {"one": "1"}}), Some(&live))
             .is_some()
     );
 }
@@ -141,7 +141,7 @@ fn adoption_strips_only_the_reference_to_the_driver_and_the_hooks_label() {
         "ownerReferences": [reference("csi.example.com"), reference("other")],
     }});
     assert_eq!(
-        change(&owner(), &json!({}), Some(&live)).unwrap().takeover,
+        writes(&owner(), &json!({}), Some(&live)).unwrap().takeover,
         Some(
             json!({"metadata": {"ownerReferences": [reference("other")], "labels": {"plimsoll.dev/hooks": null}}})
         )
@@ -175,14 +175,18 @@ fn classes_go_first_and_data_never() {
 }
 
 #[test]
-fn the_registration_and_the_last_workload_of_each_sort_are_vital() {
+fn the_registration_and_the_last_workload_of_each_sort_are_still_needed() {
     let staying = ids(&["StatefulSet"]);
     assert_eq!(
-        vital(&ids(&["StorageClass", "Deployment", "CSIDriver", "ConfigMap"]), &staying, |_| None),
+        still_needed(
+            &ids(&["StorageClass", "Deployment", "CSIDriver", "ConfigMap"]),
+            &staying,
+            |_| None
+        ),
         ids(&["CSIDriver"])
     );
     assert_eq!(
-        vital(&ids(&["StorageClass", "DaemonSet", "ConfigMap"]), &staying, |_| None),
+        still_needed(&ids(&["StorageClass", "DaemonSet", "ConfigMap"]), &staying, |_| None),
         ids(&["DaemonSet", "ConfigMap"])
     );
 }
@@ -199,7 +203,7 @@ fn a_misspelt_kind_or_group_keeps_the_object_of_that_name() {
 }
 
 #[test]
-fn what_a_staying_workload_needs_is_vital_but_a_binding_may_be_replaced() {
+fn what_a_staying_workload_needs_is_needed_but_a_binding_may_be_replaced() {
     let object = |api_version: &str, kind: &str, name: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
     let rbac = "rbac.authorization.k8s.io/v1";
     let binding = |name| {
@@ -223,7 +227,7 @@ fn what_a_staying_workload_needs_is_vital_but_a_binding_may_be_replaced() {
         let (surplus, staying): (Vec<_>, Vec<_>) =
             objects.iter().map(ObjectId::of).partition(|id| leaving.contains(&id.name.as_str()));
         let live = |id: &ObjectId| objects.iter().find(|object| ObjectId::of(object) == *id);
-        vital(&surplus, &staying, live).into_iter().map(|id| id.name).collect()
+        still_needed(&surplus, &staying, live).into_iter().map(|id| id.name).collect()
     };
     assert_eq!(kept(&["account", "old", "mounted", "unused"]), ["account", "old", "mounted"]);
     assert_eq!(kept(&["role", "old", "new"]), ["role", "old", "new"]);

@@ -12,13 +12,13 @@ use crate::model::event::Event;
 /// One request to the API server.
 pub struct Action {
     pub target: Address,
-    pub change: Change,
+    pub verb: Verb,
     /// What to tell the ClusterDeployment's owner once it has succeeded.
     pub events: Vec<Event>,
 }
 
-/// Every change but `Create` names the version that was read, and fails on any other.
-pub enum Change {
+/// Every verb but `Create` names the version that was read, and fails on any other.
+pub enum Verb {
     Create(Value),
     /// A JSON merge patch.
     Patch(Value),
@@ -32,9 +32,9 @@ pub enum Change {
 }
 
 impl Action {
-    fn new(target: Address, change: Change) -> Box<Self> {
+    fn new(target: Address, verb: Verb) -> Box<Self> {
         let events = Vec::new();
-        Box::new(Self { target, change, events })
+        Box::new(Self { target, verb, events })
     }
 
     /// Creates `body`, with its type and address filled in and its null fields left out.
@@ -46,21 +46,21 @@ impl Action {
             "metadata": {"name": target.name, "namespace": target.namespace},
         });
         json_patch::merge(&mut object, &without_nulls(body));
-        Self::new(target, Change::Create(object))
+        Self::new(target, Verb::Create(object))
     }
 
     pub(super) fn patch(target: Address, read: &ObjectMeta, patch: Value) -> Box<Self> {
-        Self::new(target, Change::Patch(at_version(patch, read)))
+        Self::new(target, Verb::Patch(at_version(patch, read)))
     }
 
     pub(super) fn patch_status(target: Address, read: &ObjectMeta, status: &Value) -> Box<Self> {
         let patch = at_version(json!({"status": status}), read);
-        Self::new(target, Change::PatchStatus(patch))
+        Self::new(target, Verb::PatchStatus(patch))
     }
 
     pub(super) fn delete(target: Address, read: &ObjectMeta, foreground: bool) -> Box<Self> {
         let version = read.resource_version.clone();
-        Self::new(target, Change::Delete { version, foreground })
+        Self::new(target, Verb::Delete { version, foreground })
     }
 
     pub(super) fn with_event(mut self: Box<Self>, event: Event) -> Box<Self> {
@@ -78,11 +78,11 @@ fn at_version(mut patch: Value, read: &ObjectMeta) -> Value {
 /// Only the verb and the target: a body may hold credentials.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = match self.change {
-            Change::Create(_) => "create",
-            Change::Patch(_) => "update",
-            Change::PatchStatus(_) => "update the status of",
-            Change::Delete { .. } => "delete",
+        let verb = match self.verb {
+            Verb::Create(_) => "create",
+            Verb::Patch(_) => "update",
+            Verb::PatchStatus(_) => "update the status of",
+            Verb::Delete { .. } => "delete",
         };
         write!(f, "{verb} {}", self.target)
     }

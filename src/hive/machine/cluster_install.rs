@@ -7,7 +7,7 @@ use super::conditions::{
     INSTALL_COMPLETED, INSTALL_FAILED, INSTALL_REQUIREMENTS_MET, INSTALL_STOPPED, PROVISION_FAILED,
     PROVISION_STOPPED, PROVISIONED,
 };
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Kind, images, installed, requirements};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::{ClusterInstallRef, ClusterMetadata};
@@ -23,43 +23,43 @@ const MIRRORED: [(&str, &str); 6] = [
     ("Stopped", PROVISION_STOPPED),
 ];
 
-pub(super) fn run(pass: &mut Pass, reference: &ClusterInstallRef, zone_ready: bool) -> Flow {
-    let kinds = pass.settings.hive.cluster_install_kinds.as_ref();
+pub(super) fn run(walk: &mut Walk, reference: &ClusterInstallRef, zone_ready: bool) -> Flow {
+    let kinds = walk.settings.hive.cluster_install_kinds.as_ref();
     if kinds.is_some_and(|kinds| !kinds.iter().any(|kind| reference.is_of(kind))) {
         let message = "this kind is not in hive.clusterInstallKinds in Plimsoll's settings";
-        return Err(requirements::unmet(pass, "ClusterInstallNotSupported", message));
+        return Err(requirements::unmet(walk, "ClusterInstallNotSupported", message));
     }
     let gvk = GroupVersionKind::gvk(&reference.group, &reference.version, &reference.kind);
-    let key = pass.key(Kind::Install(Box::new(gvk)), &reference.name);
-    let Some(install) = pass.get::<ClusterInstall>(&key)? else {
-        let message = format!("{key} does not exist; create it");
-        return Err(requirements::unmet(pass, "ClusterInstallNotFound", message));
+    let id = walk.id(Kind::Install(Box::new(gvk)), &reference.name);
+    let Some(install) = walk.get::<ClusterInstall>(&id)? else {
+        let message = format!("{id} does not exist; create it");
+        return Err(requirements::unmet(walk, "ClusterInstallNotFound", message));
     };
     // First, because the other controller does not wait for what follows.
-    mirror(pass, &install)?;
+    mirror(walk, &install)?;
     if !zone_ready {
         return Ok(());
     }
-    let release = requirements::release(pass, name_of(install.spec.image_set_ref.as_ref()))?;
-    requirements::found(pass);
-    images::resolve(pass, &release)
+    let release = requirements::release(walk, name_of(install.spec.image_set_ref.as_ref()))?;
+    requirements::found(walk);
+    images::resolve(walk, &release)
 }
 
-fn mirror(pass: &mut Pass, install: &ClusterInstall) -> Flow {
+fn mirror(walk: &mut Walk, install: &ClusterInstall) -> Flow {
     for (theirs, ours) in MIRRORED {
         if let Some(condition) = install.condition(theirs) {
-            pass.conditions.mirror(ours, condition);
+            walk.conditions.mirror(ours, condition);
         }
     }
-    pass.status.install_restarts = install.status.install_restarts;
+    walk.status.install_restarts = install.status.install_restarts;
     if let Some(met) = install.holds("RequirementsMet") {
         let known = met.last_transition_time;
-        let started = known.or(pass.status.install_started_timestamp);
-        pass.status.install_started_timestamp = started.or(Some(pass.stamp()));
+        let started = known.or(walk.status.install_started_timestamp);
+        walk.status.install_started_timestamp = started.or(Some(walk.stamp()));
     }
 
     let [stopped, completed, failed] = ["Stopped", "Completed", "Failed"].map(|c| install.holds(c));
-    let conditions = &mut pass.conditions;
+    let conditions = &mut walk.conditions;
     match (stopped, completed, failed) {
         (Some(_), Some(_), _) | (None, None, Some(_)) => {}
         (Some(_), None, Some(_)) => {
@@ -77,10 +77,10 @@ fn mirror(pass: &mut Pass, install: &ClusterInstall) -> Flow {
     }
 
     if let Some(metadata) = install.spec.cluster_metadata.as_ref().filter(|m| is_whole(m)) {
-        pass.patch_deployment(json!({"spec": {"clusterMetadata": metadata}}))?;
+        walk.patch_deployment(json!({"spec": {"clusterMetadata": metadata}}))?;
     }
     match stopped.and(completed) {
-        Some(completed) => installed::enter(pass, completed.last_transition_time),
+        Some(completed) => installed::enter(walk, completed.last_transition_time),
         None => Ok(()),
     }
 }

@@ -159,7 +159,7 @@ impl<'a> Conditions<'a> {
 
     /// A warning for each condition that is turning bad. The message stays in the status: it may
     /// be another controller's, and Events have more readers.
-    pub fn new_troubles(&self) -> Vec<Event> {
+    pub fn new_warnings(&self) -> Vec<Event> {
         self.changes()
             .filter(|(kind, new)| {
                 Health::of(new) == Health::Bad

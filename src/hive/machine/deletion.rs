@@ -5,40 +5,40 @@
 use serde_json::json;
 
 use super::conditions::DELETION_BLOCKED;
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Action, Kind, deprovision, dns, lifecycle, provision};
 use crate::hive::api::ConditionStatus::True;
 use crate::hive::api::{ClusterDeployment, Condition, keys, name_of};
 use crate::model::event::Event;
 
-pub(super) fn run(pass: &mut Pass) -> Flow {
-    if !has_finalizer(pass.cd, keys::FINALIZER) {
+pub(super) fn run(walk: &mut Walk) -> Flow {
+    if !has_finalizer(walk.cd, keys::FINALIZER) {
         return Ok(());
     }
-    match lifecycle::relocation(pass) {
+    match lifecycle::relocation(walk) {
         // The cluster lives on, under another hub.
-        Some("complete") => return let_go(pass, None),
+        Some("complete") => return remove_finalizer(walk, None),
         Some(_) => {
             let message = format!("{} does not end in /complete yet", keys::RELOCATE);
-            pass.conditions.set(DELETION_BLOCKED, True, "Relocating", message);
+            walk.conditions.set(DELETION_BLOCKED, True, "Relocating", message);
             return Ok(());
         }
-        None if is_protected(pass) => return Ok(()),
+        None if is_protected(walk) => return Ok(()),
         None => {}
     }
-    let zone_gone = dns::remove(pass)?;
-    provision::stop(pass)?;
-    let leak = deprovision::run(pass)?;
-    release_customization(pass)?;
-    if zone_gone { let_go(pass, leak) } else { Ok(()) }
+    let zone_gone = dns::remove(walk)?;
+    provision::stop(walk)?;
+    let leak = deprovision::run(walk)?;
+    release_customization(walk)?;
+    if zone_gone { remove_finalizer(walk, leak) } else { Ok(()) }
 }
 
 /// Whether the cluster is protected from deletion, which is then told in a condition.
-pub(super) fn is_protected(pass: &mut Pass) -> bool {
-    let protected = pass.cd.flag(keys::PROTECTED_DELETE);
+pub(super) fn is_protected(walk: &mut Walk) -> bool {
+    let protected = walk.cd.flag(keys::PROTECTED_DELETE);
     if protected {
         let message = format!("the cluster stays until {} is removed", keys::PROTECTED_DELETE);
-        pass.conditions.set(DELETION_BLOCKED, True, "ProtectedDelete", message);
+        walk.conditions.set(DELETION_BLOCKED, True, "ProtectedDelete", message);
     }
     protected
 }
@@ -48,32 +48,32 @@ fn has_finalizer(cd: &ClusterDeployment, finalizer: &str) -> bool {
     finalizers.any(|name| name == finalizer)
 }
 
-pub(super) fn namespace_is_terminating(pass: &Pass) -> Flow<bool> {
-    let namespace = pass.object(&pass.key(Kind::Namespace, pass.cd.namespace()))?;
+pub(super) fn namespace_is_terminating(walk: &Walk) -> Flow<bool> {
+    let namespace = walk.object(&walk.id(Kind::Namespace, walk.cd.namespace()))?;
     Ok(namespace.is_some_and(|namespace| namespace.is_terminating()))
 }
 
 /// Whether a new dependent would be accepted, and would last. In a foreground deletion the
 /// garbage collector removes every dependent, until it takes its own finalizer off.
-pub(super) fn may_create(pass: &Pass) -> Flow<bool> {
-    Ok(!has_finalizer(pass.cd, "foregroundDeletion") && !namespace_is_terminating(pass)?)
+pub(super) fn may_create(walk: &Walk) -> Flow<bool> {
+    Ok(!has_finalizer(walk.cd, "foregroundDeletion") && !namespace_is_terminating(walk)?)
 }
 
 /// Hands the customization back to the pool, unless another cluster has it by now.
-fn release_customization(pass: &Pass) -> Flow {
-    let Some(pool) = &pass.cd.spec.cluster_pool_ref else {
+fn release_customization(walk: &Walk) -> Flow {
+    let Some(pool) = &walk.cd.spec.cluster_pool_ref else {
         return Ok(());
     };
     let Some(name) = name_of(pool.cluster_deployment_customization.as_ref()) else {
         return Ok(());
     };
-    let key = Kind::Customization.at(&pool.namespace, name);
-    let Some(customization) = pass.object(&key)? else {
+    let id = Kind::Customization.at(&pool.namespace, name);
+    let Some(customization) = walk.object(&id)? else {
         return Ok(());
     };
     let available = customization.holds("Available").is_some();
     match name_of(customization.status.cluster_deployment_ref.as_ref()) {
-        Some(holder) if holder != pass.cd.name() => return Ok(()),
+        Some(holder) if holder != walk.cd.name() => return Ok(()),
         None if available => return Ok(()),
         _ => {}
     }
@@ -85,7 +85,7 @@ fn release_customization(pass: &Pass) -> Flow {
         reason: "Available".to_owned(),
         message: "No cluster uses it".to_owned(),
         last_probe_time: None,
-        last_transition_time: Some(pass.stamp()),
+        last_transition_time: Some(walk.stamp()),
     });
     // Unlike Hive's own conditions, these must have a message, if only an empty one.
     let conditions = conditions.iter().map(|condition| {
@@ -98,15 +98,15 @@ fn release_customization(pass: &Pass) -> Flow {
         "clusterDeploymentRef": null,
         "clusterPoolRef": null,
     });
-    Err(Action::patch_status(key, &customization.metadata, &status).into())
+    Err(Action::patch_status(id, &customization.metadata, &status).into())
 }
 
-fn let_go(pass: &Pass, leak: Option<Event>) -> Flow {
-    let metadata = &pass.cd.metadata;
+fn remove_finalizer(walk: &Walk, leak: Option<Event>) -> Flow {
+    let metadata = &walk.cd.metadata;
     let others = metadata.finalizers.iter().flatten();
     let others: Vec<_> = others.filter(|name| *name != keys::FINALIZER).collect();
     let patch = json!({"metadata": {"finalizers": others}});
-    let mut action = Action::patch(pass.namesake(Kind::ClusterDeployment), metadata, patch);
+    let mut action = Action::patch(walk.same_name(Kind::ClusterDeployment), metadata, patch);
     action.events.extend(leak);
     Err(action.into())
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{DELETION_BLOCKED, DEPROVISION_LAUNCH_ERROR, PROVISIONED};
 use super::ownership::{self, Tie};
-use super::pass::{Flow, Halt, Pass};
+use super::walk::{Break, Flow, Walk};
 use super::{Action, Kind, deletion, housekeeping, metadata};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
@@ -15,8 +15,8 @@ use crate::model::event::Event;
 
 /// Goes on once the cloud resources are gone or are to stay. Returns a warning if they had to be
 /// abandoned.
-pub(super) fn run(pass: &mut Pass) -> Flow<Option<Event>> {
-    let spec = &pass.cd.spec;
+pub(super) fn run(walk: &mut Walk) -> Flow<Option<Event>> {
+    let spec = &walk.cd.spec;
     let Some(metadata) = &spec.cluster_metadata else {
         return Ok(None);
     };
@@ -26,11 +26,11 @@ pub(super) fn run(pass: &mut Pass) -> Flow<Option<Event>> {
     {
         return Ok(None);
     }
-    if let Some(request) = pass.get(&pass.namesake(Kind::ClusterDeprovision))? {
-        return follow(pass, &request, metadata).map(|()| None);
+    if let Some(request) = walk.get(&walk.same_name(Kind::ClusterDeprovision))? {
+        return follow(walk, &request, metadata).map(|()| None);
     }
-    if deletion::namespace_is_terminating(pass)? {
-        let done = pass.conditions.stored(PROVISIONED);
+    if deletion::namespace_is_terminating(walk)? {
+        let done = walk.conditions.stored(PROVISIONED);
         let done = done.is_some_and(|condition| condition.reason == "Deprovisioned");
         let message = format!(
             "The namespace is being deleted, so nothing can run in it: \
@@ -39,33 +39,33 @@ pub(super) fn run(pass: &mut Pass) -> Flow<Option<Event>> {
         );
         return Ok((!done).then(|| Event::warning("DeprovisionAbandoned", message)));
     }
-    if !deletion::may_create(pass)? {
-        return Err(Halt::Wait);
+    if !deletion::may_create(walk)? {
+        return Err(Break::Wait);
     }
-    create(pass, metadata)?;
-    Err(Halt::Wait)
+    create(walk, metadata)?;
+    Err(Break::Wait)
 }
 
-fn blocked(pass: &mut Pass, reason: &str, cause: &str) -> Halt {
+fn blocked(walk: &mut Walk, reason: &str, cause: &str) -> Break {
     let message = format!("{cause}, or set spec.preserveOnDelete to leave the cloud resources");
-    pass.conditions.set(DELETION_BLOCKED, True, reason, message);
-    Halt::Wait
+    walk.conditions.set(DELETION_BLOCKED, True, reason, message);
+    Break::Wait
 }
 
-fn follow(pass: &mut Pass, request: &Deprovision, metadata: &ClusterMetadata) -> Flow {
+fn follow(walk: &mut Walk, request: &Deprovision, metadata: &ClusterMetadata) -> Flow {
     // A finished request for another cluster of this name says nothing about this one.
-    let tie = ownership::tie(pass.cd, &request.metadata);
+    let tie = ownership::tie(walk.cd, &request.metadata);
     if tie == Tie::Foreign || request.spec.infra_id != metadata.infra_id {
         if tie != Tie::Foreign && request.status.completed {
-            pass.delete(Kind::ClusterDeprovision, &request.metadata)?;
+            walk.delete(Kind::ClusterDeprovision, &request.metadata)?;
         }
-        let key = pass.namesake(Kind::ClusterDeprovision);
-        let cause = format!("{key} is for another cluster; remove it");
-        return Err(blocked(pass, "DeprovisionConflict", &cause));
+        let id = walk.same_name(Kind::ClusterDeprovision);
+        let cause = format!("{id} is for another cluster; remove it");
+        return Err(blocked(walk, "DeprovisionConflict", &cause));
     }
-    ownership::adopt(pass, Kind::ClusterDeprovision, &request.metadata)?;
+    ownership::adopt(walk, Kind::ClusterDeprovision, &request.metadata)?;
     if let Some(login) = request.condition("AuthenticationFailure") {
-        pass.conditions.mirror(DEPROVISION_LAUNCH_ERROR, login);
+        walk.conditions.mirror(DEPROVISION_LAUNCH_ERROR, login);
     }
     let (reason, message) = if request.status.completed {
         ("Deprovisioned", "The cloud resources are gone")
@@ -74,31 +74,31 @@ fn follow(pass: &mut Pass, request: &Deprovision, metadata: &ClusterMetadata) ->
     } else {
         ("Deprovisioning", "The cloud resources are being destroyed")
     };
-    pass.conditions.set(PROVISIONED, False, reason, message);
+    walk.conditions.set(PROVISIONED, False, reason, message);
     if request.status.completed {
         return Ok(());
     }
-    if deletion::may_create(pass)? {
-        housekeeping::pod_inputs(pass)?;
+    if deletion::may_create(walk)? {
+        housekeeping::pod_inputs(walk)?;
     }
-    Err(Halt::Wait)
+    Err(Break::Wait)
 }
 
-fn create(pass: &mut Pass, metadata: &ClusterMetadata) -> Flow {
-    let cd = pass.cd;
+fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
+    let cd = walk.cd;
     let fake = cd.flag(keys::FAKE_CLUSTER);
-    metadata::backfill_platform(pass, metadata)?;
+    metadata::backfill_platform(walk, metadata)?;
     if let Some(field) = missing_field(cd, metadata).filter(|_| !fake) {
         let cause = format!("set spec.clusterMetadata.platform.{field}");
-        return Err(blocked(pass, "ClusterMetadataIncomplete", &cause));
+        return Err(blocked(walk, "ClusterMetadataIncomplete", &cause));
     }
     let Some(platform) = platform(cd, metadata) else {
         let cause = "Hive cannot deprovision this platform: do that by hand";
-        return Err(blocked(pass, "DeprovisionUnsupportedPlatform", cause));
+        return Err(blocked(walk, "DeprovisionUnsupportedPlatform", cause));
     };
     // Without a usable metadata.json, Hive works from the request's own fields. A fake install
     // leaves one that is not usable.
-    let usable = metadata::document(pass, metadata)?.is_some() && !fake;
+    let usable = metadata::document(walk, metadata)?.is_some() && !fake;
     let mut object = ownership::child(cd, &json!({}));
     let legacy = cd.annotation(keys::LEGACY_DEPROVISION);
     let legacy = json!({"annotations": {keys::LEGACY_DEPROVISION: legacy}});
@@ -114,9 +114,9 @@ fn create(pass: &mut Pass, metadata: &ClusterMetadata) -> Flow {
             "platform": platform,
         },
     });
-    let key = pass.namesake(Kind::ClusterDeprovision);
-    let event = Event::normal("Deprovisioning", format!("Created {key}"));
-    Err(Action::create(key, &request).with_event(event).into())
+    let id = walk.same_name(Kind::ClusterDeprovision);
+    let event = Event::normal("Deprovisioning", format!("Created {id}"));
+    Err(Action::create(id, &request).with_event(event).into())
 }
 
 /// The field of `clusterMetadata.platform` without which a deprovision could miss resources.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::conditions::DNS_NOT_READY;
 use super::ownership::{self, Tie};
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Action, Address, Kind, names};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::platform::Provider;
@@ -21,91 +21,91 @@ const FATAL: [(&str, &str); 3] = [
     ("APIOptInRequired", "APIOptInRequiredForDNS"),
 ];
 
-fn key(pass: &Pass) -> Address {
-    pass.key(Kind::Zone, &names::zone(pass.cd))
+fn id(walk: &Walk) -> Address {
+    walk.id(Kind::Zone, &names::zone(walk.cd))
 }
 
 /// Makes the zone, reports on it, and says whether an install may go ahead.
-pub(super) fn ensure(pass: &mut Pass) -> Flow<bool> {
-    let cd = pass.cd;
+pub(super) fn ensure(walk: &mut Walk) -> Flow<bool> {
+    let cd = walk.cd;
     if !cd.spec.manage_dns {
         return Ok(true);
     }
     let Some(wanted) = zone_for(cd) else {
         let message = "manageDNS works only on aws, azure and gcp";
-        pass.conditions.set(DNS_NOT_READY, True, "DNSUnsupportedPlatform", message);
+        walk.conditions.set(DNS_NOT_READY, True, "DNSUnsupportedPlatform", message);
         return Ok(false);
     };
-    let key = key(pass);
-    let Some(zone) = pass.get::<Zone>(&key)? else {
-        return Err(Action::create(key, &wanted).into());
+    let id = id(walk);
+    let Some(zone) = walk.get::<Zone>(&id)? else {
+        return Err(Action::create(id, &wanted).into());
     };
     if ownership::tie(cd, &zone.metadata) == Tie::Foreign {
-        let message = format!("{key} belongs to something else; remove it");
-        pass.conditions.set(DNS_NOT_READY, True, "DNSZoneResourceConflict", message);
+        let message = format!("{id} belongs to something else; remove it");
+        walk.conditions.set(DNS_NOT_READY, True, "DNSZoneResourceConflict", message);
         return Ok(false);
     }
-    ownership::adopt(pass, Kind::Zone, &zone.metadata)?;
-    copy_preservation(pass, &zone)?;
+    ownership::adopt(walk, Kind::Zone, &zone.metadata)?;
+    copy_preservation(walk, &zone)?;
     if zone.holds("ZoneAvailable").is_some() {
-        pass.conditions.set(DNS_NOT_READY, False, "DNSReady", "The zone is available");
+        walk.conditions.set(DNS_NOT_READY, False, "DNSReady", "The zone is available");
         return Ok(true);
     }
-    report_unavailable(pass, &zone);
+    report_unavailable(walk, &zone);
     Ok(false)
 }
 
-fn report_unavailable(pass: &mut Pass, zone: &Zone) {
+fn report_unavailable(walk: &mut Walk, zone: &Zone) {
     let fatal = (FATAL.iter()).find_map(|(kind, reason)| Some((zone.holds(kind)?, reason)));
     let stop = if let Some((cause, reason)) = fatal {
-        pass.conditions.set(DNS_NOT_READY, True, reason, &cause.message);
+        walk.conditions.set(DNS_NOT_READY, True, reason, &cause.message);
         "DNSZoneFailedToReconcile"
     } else if let Some(error) = zone.holds("DNSError") {
-        return pass.conditions.mirror(DNS_NOT_READY, error);
+        return walk.conditions.mirror(DNS_NOT_READY, error);
     } else {
-        let waiting = pass.conditions.stored(DNS_NOT_READY);
+        let waiting = walk.conditions.stored(DNS_NOT_READY);
         let waiting = waiting.filter(|condition| condition.status == True);
         if waiting.is_some_and(|condition| !condition.reason.starts_with("DNSNotReady")) {
             // An error has just cleared. Its time must not count against the zone.
-            return pass.conditions.reset(DNS_NOT_READY);
+            return walk.conditions.reset(DNS_NOT_READY);
         }
         let since = waiting.and_then(|condition| condition.last_transition_time);
-        let since = since.unwrap_or(pass.stamp());
-        if !pass.elapsed(since, TIMEOUT) {
+        let since = since.unwrap_or(walk.stamp());
+        if !walk.elapsed(since, TIMEOUT) {
             let message = "Waiting for the zone to become available";
-            return pass.conditions.set(DNS_NOT_READY, True, "DNSNotReady", message);
+            return walk.conditions.set(DNS_NOT_READY, True, "DNSNotReady", message);
         }
         let message = "The zone was not available within 10 minutes";
-        pass.conditions.set(DNS_NOT_READY, True, "DNSNotReadyTimedOut", message);
+        walk.conditions.set(DNS_NOT_READY, True, "DNSNotReadyTimedOut", message);
         "DNSNotReadyTimedOut"
     };
-    if !pass.cd.spec.installed && pass.status.provision_ref.is_none() {
+    if !walk.cd.spec.installed && walk.status.provision_ref.is_none() {
         let message = "The DNS zone could not be set up; DNSNotReady says why";
-        pass.conditions.stop(stop, message);
+        walk.conditions.stop(stop, message);
     }
 }
 
 /// Deletes the zone, and says whether it is gone.
-pub(super) fn remove(pass: &Pass) -> Flow<bool> {
-    if !pass.cd.spec.manage_dns {
+pub(super) fn remove(walk: &Walk) -> Flow<bool> {
+    if !walk.cd.spec.manage_dns {
         return Ok(true);
     }
-    let zone = pass.get::<Zone>(&key(pass))?;
-    let Some(zone) = zone.filter(|zone| ownership::tie(pass.cd, &zone.metadata) != Tie::Foreign)
+    let zone = walk.get::<Zone>(&id(walk))?;
+    let Some(zone) = zone.filter(|zone| ownership::tie(walk.cd, &zone.metadata) != Tie::Foreign)
     else {
         return Ok(true);
     };
-    copy_preservation(pass, &zone)?;
-    pass.delete(Kind::Zone, &zone.metadata)?;
+    copy_preservation(walk, &zone)?;
+    walk.delete(Kind::Zone, &zone.metadata)?;
     Ok(false)
 }
 
-fn copy_preservation(pass: &Pass, zone: &Zone) -> Flow {
-    let preserve = pass.cd.spec.preserve_on_delete;
+fn copy_preservation(walk: &Walk, zone: &Zone) -> Flow {
+    let preserve = walk.cd.spec.preserve_on_delete;
     if zone.spec.preserve_on_delete == preserve {
         return Ok(());
     }
-    pass.patch(key(pass), json!({"spec": {"preserveOnDelete": preserve}}))
+    walk.patch(id(walk), json!({"spec": {"preserveOnDelete": preserve}}))
 }
 
 fn zone_for(cd: &ClusterDeployment) -> Option<Value> {

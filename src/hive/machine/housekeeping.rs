@@ -2,28 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Kind, names, ownership, pods};
 use crate::hive::api::platform::VSphere;
 use crate::hive::api::related::Object;
 use crate::hive::api::{keys, without_nulls};
 
-pub(super) fn run(pass: &Pass) -> Flow {
-    repair_owners(pass)?;
-    if let Some(vsphere) = &pass.cd.spec.platform.vsphere
+pub(super) fn run(walk: &Walk) -> Flow {
+    repair_owners(walk)?;
+    if let Some(vsphere) = &walk.cd.spec.platform.vsphere
         && let Some(infrastructure) = modern_vsphere(vsphere)
     {
         let platform = json!({"vsphere": {"infrastructure": infrastructure}});
-        pass.patch_deployment(json!({"spec": {"platform": platform}}))?;
+        walk.patch_deployment(json!({"spec": {"platform": platform}}))?;
     }
-    pod_inputs(pass)
+    pod_inputs(walk)
 }
 
 /// A restore from a backup loses owner references, and with them garbage collection.
-fn repair_owners(pass: &Pass) -> Flow {
-    let cd = pass.cd;
-    for provision in pass.labelled::<Object>(Kind::ClusterProvision)? {
-        ownership::adopt(pass, Kind::ClusterProvision, &provision.metadata)?;
+fn repair_owners(walk: &Walk) -> Flow {
+    let cd = walk.cd;
+    for provision in walk.labelled::<Object>(Kind::ClusterProvision)? {
+        ownership::adopt(walk, Kind::ClusterProvision, &provision.metadata)?;
     }
     for (kind, name) in [
         (Kind::Secret, names::merged_pull_secret(cd)),
@@ -32,47 +32,47 @@ fn repair_owners(pass: &Pass) -> Flow {
         (Kind::NetworkPolicy, names::short(cd.name(), "imageset")),
         (Kind::NetworkPolicy, names::short(cd.name(), "provision")),
     ] {
-        if let Some(object) = pass.object(&pass.key(kind.clone(), &name))? {
-            ownership::adopt(pass, kind, &object.metadata)?;
+        if let Some(object) = walk.object(&walk.id(kind.clone(), &name))? {
+            ownership::adopt(walk, kind, &object.metadata)?;
         }
     }
     Ok(())
 }
 
 /// What Hive's install and uninstall pods expect to find in the namespace.
-pub(super) fn pod_inputs(pass: &Pass) -> Flow {
-    trusted_ca_bundle(pass)?;
-    image_pull_secret(pass)
+pub(super) fn pod_inputs(walk: &Walk) -> Flow {
+    trusted_ca_bundle(walk)?;
+    image_pull_secret(walk)
 }
 
 /// OpenShift fills this ConfigMap in. All clusters of a namespace share it, so none owns it.
-fn trusted_ca_bundle(pass: &Pass) -> Flow {
-    let key = pass.key(Kind::ConfigMap, pods::CA_BUNDLE);
-    let stored = pass.object(&key)?.unwrap_or_default();
+fn trusted_ca_bundle(walk: &Walk) -> Flow {
+    let id = walk.id(Kind::ConfigMap, pods::CA_BUNDLE);
+    let stored = walk.object(&id)?.unwrap_or_default();
     let bundle = stored.data.get(pods::CA_BUNDLE_KEY);
     let wanted = json!({
         "metadata": {"labels": {"config.openshift.io/inject-trusted-cabundle": "true"}},
         "data": {pods::CA_BUNDLE_KEY: bundle.map_or("", String::as_str)},
     });
-    pass.create_once(key.clone(), &wanted)?;
-    pass.patch(key, wanted)
+    walk.create_once(id.clone(), &wanted)?;
+    walk.patch(id, wanted)
 }
 
 /// Copies the Secret for Hive's own image. A Secret of that name that is not a copy is left alone.
-fn image_pull_secret(pass: &Pass) -> Flow {
-    let Some(name) = &pass.settings.hive.image_pull_secret else {
+fn image_pull_secret(walk: &Walk) -> Flow {
+    let Some(name) = &walk.settings.hive.image_pull_secret else {
         return Ok(());
     };
-    let source = Kind::Secret.at(pass.settings.namespace, name);
-    let Ok(value) = pass.secret_value(&source, keys::PULL_SECRET_KEY)? else {
+    let source = Kind::Secret.at(walk.settings.namespace, name);
+    let Ok(value) = walk.secret_value(&source, keys::PULL_SECRET_KEY)? else {
         return Ok(());
     };
     let is_copy = |secret: Object| {
         let mut owners = secret.metadata.owner_references.into_iter().flatten();
         owners.any(|owner| owner.kind == Kind::ClusterDeployment.gvk().kind)
     };
-    let key = pass.key(Kind::Secret, name);
-    if !pass.object(&key)?.is_none_or(is_copy) {
+    let id = walk.id(Kind::Secret, name);
+    if !walk.object(&id)?.is_none_or(is_copy) {
         return Ok(());
     }
     let copy = ownership::DerivedSecret {
@@ -81,7 +81,7 @@ fn image_pull_secret(pass: &Pass) -> Flow {
         entry: keys::PULL_SECRET_KEY,
         value: &value,
     };
-    copy.store(pass)
+    copy.store(walk)
 }
 
 /// The `infrastructure` block that says what the old single-vCenter fields say.

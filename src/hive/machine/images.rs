@@ -4,8 +4,8 @@ use jiff::SignedDuration;
 
 use super::conditions::IMAGES_NOT_RESOLVED;
 use super::ownership::{self, Tie};
-use super::pass::{Flow, Halt, Pass};
 use super::requirements::Release;
+use super::walk::{Break, Flow, Walk};
 use super::{Action, Kind, installer, names, pods};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::keys;
@@ -17,41 +17,41 @@ const NO_IMAGE: &str = "<NONE>";
 const VERIFY_AGAIN: SignedDuration = SignedDuration::from_mins(1);
 
 /// Goes on once the release is verified and both images are in the status.
-pub(super) fn resolve(pass: &mut Pass, release: &Release) -> Flow {
-    if let Err(cause) = pass.signature(&release.image)? {
-        pass.retry_in(VERIFY_AGAIN);
-        return Err(unresolved(pass, "ReleaseImageVerificationFailed", cause));
+pub(super) fn resolve(walk: &mut Walk, release: &Release) -> Flow {
+    if let Err(cause) = walk.signature(&release.image)? {
+        walk.retry_in(VERIFY_AGAIN);
+        return Err(unresolved(walk, "ReleaseImageVerificationFailed", cause));
     }
-    match given_installer(pass) {
-        None => run_job(pass, release)?,
-        Some(_) if is_resolved(pass) => {}
+    match given_installer(walk) {
+        None => run_job(walk, release)?,
+        Some(_) if is_resolved(walk) => {}
         Some("") => {
             let message = "minimal-install-mode needs spec.provisioning.installerImageOverride";
-            return Err(unresolved(pass, "MinimalInstallModeWithoutImageOverride", message));
+            return Err(unresolved(walk, "MinimalInstallModeWithoutImageOverride", message));
         }
         Some(image) => {
-            pass.status.installer_image = Some(image.to_owned());
-            pass.status.cli_image = Some(NO_IMAGE.to_owned());
+            walk.status.installer_image = Some(image.to_owned());
+            walk.status.cli_image = Some(NO_IMAGE.to_owned());
         }
     }
     let message = "The installer and CLI images are known";
-    pass.conditions.set(IMAGES_NOT_RESOLVED, False, "ImagesResolved", message);
+    walk.conditions.set(IMAGES_NOT_RESOLVED, False, "ImagesResolved", message);
     Ok(())
 }
 
-fn is_resolved(pass: &Pass) -> bool {
-    pass.status.installer_image.is_some() && pass.status.cli_image.is_some()
+fn is_resolved(walk: &Walk) -> bool {
+    walk.status.installer_image.is_some() && walk.status.cli_image.is_some()
 }
 
-fn unresolved(pass: &mut Pass, reason: &str, message: &str) -> Halt {
-    pass.conditions.set(IMAGES_NOT_RESOLVED, True, reason, message);
-    Halt::Wait
+fn unresolved(walk: &mut Walk, reason: &str, message: &str) -> Break {
+    walk.conditions.set(IMAGES_NOT_RESOLVED, True, reason, message);
+    Break::Wait
 }
 
 /// The installer image, where it is not for a Job to find.
-fn given_installer<'a>(pass: &Pass<'a>) -> Option<&'a str> {
-    let spec = &pass.cd.spec;
-    let mut kinds = pass.settings.hive.cluster_install_kinds.iter().flatten();
+fn given_installer<'a>(walk: &Walk<'a>) -> Option<&'a str> {
+    let spec = &walk.cd.spec;
+    let mut kinds = walk.settings.hive.cluster_install_kinds.iter().flatten();
     if let Some(reference) = &spec.cluster_install_ref
         && kinds.any(|kind| kind.skip_image_set_job && reference.is_of(kind))
     {
@@ -59,38 +59,38 @@ fn given_installer<'a>(pass: &Pass<'a>) -> Option<&'a str> {
     }
     let provisioning = spec.provisioning.as_ref();
     let image = provisioning.map_or("", |provisioning| &provisioning.installer_image_override);
-    pass.cd.flag(keys::MINIMAL_INSTALL).then_some(image)
+    walk.cd.flag(keys::MINIMAL_INSTALL).then_some(image)
 }
 
 /// The Job writes the two images into the ClusterDeployment's status itself.
-fn run_job(pass: &mut Pass, release: &Release) -> Flow {
-    let complaint = pass.conditions.stored(IMAGES_NOT_RESOLVED);
+fn run_job(walk: &mut Walk, release: &Release) -> Flow {
+    let complaint = walk.conditions.stored(IMAGES_NOT_RESOLVED);
     if complaint.is_some_and(|old| old.status == True && old.reason != JOB_FAILED) {
-        pass.conditions.reset(IMAGES_NOT_RESOLVED);
+        walk.conditions.reset(IMAGES_NOT_RESOLVED);
     }
-    let key = pass.key(Kind::Job, &names::image_set_job(pass.cd));
-    let job = match pass.object(&key)? {
-        Some(job) if ownership::tie(pass.cd, &job.metadata) != Tie::Foreign => job,
-        _ if is_resolved(pass) => return Ok(()),
+    let id = walk.id(Kind::Job, &names::image_set_job(walk.cd));
+    let job = match walk.object(&id)? {
+        Some(job) if ownership::tie(walk.cd, &job.metadata) != Tie::Foreign => job,
+        _ if is_resolved(walk) => return Ok(()),
         Some(_) => {
-            let message = format!("{key} belongs to something else; remove it");
-            return Err(unresolved(pass, "JobConflict", &message));
+            let message = format!("{id} belongs to something else; remove it");
+            return Err(unresolved(walk, "JobConflict", &message));
         }
         None => {
-            installer::admit(pass, "imageset")?;
-            return Err(Action::create(key, &pods::image_set_job(pass, release)).into());
+            installer::admit(walk, "imageset")?;
+            return Err(Action::create(id, &pods::image_set_job(walk, release)).into());
         }
     };
     let Some(end) = job.holds("Failed").or(job.holds("Complete")) else {
-        return Err(Halt::Wait);
+        return Err(Break::Wait);
     };
-    let outcome = if is_resolved(pass) {
+    let outcome = if is_resolved(walk) {
         Ok(())
     } else {
         let (kind, reason, message) = (&end.kind, &end.reason, &end.message);
-        let message = format!("{key} ended without the images: {kind} ({reason}) {message}");
-        Err(unresolved(pass, JOB_FAILED, message.trim_end()))
+        let message = format!("{id} ended without the images: {kind} ({reason}) {message}");
+        Err(unresolved(walk, JOB_FAILED, message.trim_end()))
     };
-    pass.delete(Kind::Job, &job.metadata)?;
+    walk.delete(Kind::Job, &job.metadata)?;
     outcome
 }

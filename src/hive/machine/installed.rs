@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{PROVISIONED, SYNC_SET_FAILED};
 use super::ownership::{self, Tie};
-use super::pass::{Flow, Halt, Pass, created, encode};
+use super::walk::{Break, Flow, Walk, created, encode};
 use super::{Address, Kind, metadata, names, provision};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
@@ -19,73 +19,73 @@ const KUBECONFIG: &str = "kubeconfig";
 const RAW_KUBECONFIG: &str = "raw-kubeconfig";
 
 /// Marks the cluster as installed, at the time given or else now.
-pub(super) fn enter(pass: &mut Pass, at: Option<Timestamp>) -> Flow {
-    let cd = pass.cd;
+pub(super) fn enter(walk: &mut Walk, at: Option<Timestamp>) -> Flow {
+    let cd = walk.cd;
     if cd.spec.cluster_metadata.is_none() {
         let message = "The install has completed, but has not reported the cluster's metadata";
-        pass.conditions.set(PROVISIONED, Unknown, "Error", message);
-        return Err(Halt::Wait);
+        walk.conditions.set(PROVISIONED, Unknown, "Error", message);
+        return Err(Break::Wait);
     }
-    let at = at.unwrap_or(pass.stamp());
-    pass.status.installed_timestamp.get_or_insert(at);
-    provisioned(pass);
+    let at = at.unwrap_or(walk.stamp());
+    walk.status.installed_timestamp.get_or_insert(at);
+    provisioned(walk);
     let mut patch = json!({"spec": {"installed": true}});
-    if pass.settings.hive.protect_installed && cd.annotation(keys::PROTECTED_DELETE).is_none() {
+    if walk.settings.hive.protect_installed && cd.annotation(keys::PROTECTED_DELETE).is_none() {
         let protect = json!({"metadata": {"annotations": {keys::PROTECTED_DELETE: "true"}}});
         json_patch::merge(&mut patch, &protect);
     }
-    pass.patch_deployment(patch)
+    walk.patch_deployment(patch)
 }
 
-fn provisioned(pass: &mut Pass) {
-    pass.conditions.set(PROVISIONED, True, "Provisioned", "The cluster is installed");
+fn provisioned(walk: &mut Walk) {
+    walk.conditions.set(PROVISIONED, True, "Provisioned", "The cluster is installed");
 }
 
-pub(super) fn run(pass: &mut Pass) -> Flow {
-    let cd = pass.cd;
-    provisioned(pass);
-    sync_sets(pass)?;
+pub(super) fn run(walk: &mut Walk) -> Flow {
+    let cd = walk.cd;
+    provisioned(walk);
+    sync_sets(walk)?;
     if let Some(metadata) = &cd.spec.cluster_metadata {
-        metadata::backfill_platform(pass, metadata)?;
-        metadata::backfill_document(pass, metadata)?;
-        admin_secrets(pass, metadata)?;
+        metadata::backfill_platform(walk, metadata)?;
+        metadata::backfill_document(walk, metadata)?;
+        admin_secrets(walk, metadata)?;
     }
     if cd.spec.provisioning.is_some() {
-        old_provisions(pass)?;
-        install_logs(pass)?;
+        old_provisions(walk)?;
+        install_logs(walk)?;
     }
-    pass.status.installed_timestamp = cd.status.installed_timestamp.or(created(&cd.metadata));
+    walk.status.installed_timestamp = cd.status.installed_timestamp.or(created(&cd.metadata));
     Ok(())
 }
 
-fn sync_sets(pass: &mut Pass) -> Flow {
-    let (status, reason, message) = match pass.object(&pass.namesake(Kind::Sync))? {
-        None if pass.cd.flag(keys::SYNC_SET_PAUSE) => (True, "SyncSetPaused", "Syncing is paused"),
+fn sync_sets(walk: &mut Walk) -> Flow {
+    let (status, reason, message) = match walk.object(&walk.same_name(Kind::Sync))? {
+        None if walk.cd.flag(keys::SYNC_SET_PAUSE) => (True, "SyncSetPaused", "Syncing is paused"),
         None => (True, "MissingClusterSync", "There is no ClusterSync yet"),
         Some(sync) if sync.holds("Failed").is_some() => {
             (True, "SyncSetApplyFailure", "A SyncSet failed; the ClusterSync says which")
         }
         Some(_) => (False, "SyncSetApplySuccess", "No SyncSet has failed"),
     };
-    pass.conditions.set(SYNC_SET_FAILED, status, reason, message);
+    walk.conditions.set(SYNC_SET_FAILED, status, reason, message);
     Ok(())
 }
 
-fn old_provisions(pass: &mut Pass) -> Flow {
-    for provision in provision::all(pass)? {
+fn old_provisions(walk: &mut Walk) -> Flow {
+    for provision in provision::all(walk)? {
         if provision.spec.stage == Stage::Failed
-            && created(&provision.metadata).is_some_and(|at| pass.elapsed(at, RETENTION))
+            && created(&provision.metadata).is_some_and(|at| walk.elapsed(at, RETENTION))
         {
-            pass.delete(Kind::ClusterProvision, &provision.metadata)?;
+            walk.delete(Kind::ClusterProvision, &provision.metadata)?;
         }
     }
     Ok(())
 }
 
 /// Old releases of Hive kept the logs of failed attempts on a claim.
-fn install_logs(pass: &mut Pass) -> Flow {
-    let cd = pass.cd;
-    let Some(claim) = pass.object(&pass.key(Kind::Claim, &names::install_logs(cd)))? else {
+fn install_logs(walk: &mut Walk) -> Flow {
+    let cd = walk.cd;
+    let Some(claim) = walk.object(&walk.id(Kind::Claim, &names::install_logs(cd)))? else {
         return Ok(());
     };
     let claim = claim.metadata;
@@ -93,47 +93,47 @@ fn install_logs(pass: &mut Pass) -> Flow {
         return Ok(());
     }
     let installed = cd.status.installed_timestamp;
-    if cd.status.install_restarts == 0 || installed.is_none_or(|at| pass.elapsed(at, RETENTION)) {
-        pass.delete(Kind::Claim, &claim)?;
+    if cd.status.install_restarts == 0 || installed.is_none_or(|at| walk.elapsed(at, RETENTION)) {
+        walk.delete(Kind::Claim, &claim)?;
     }
     Ok(())
 }
 
 /// The provision owns these Secrets. They have to last as long as the cluster.
-fn admin_secrets(pass: &mut Pass, metadata: &ClusterMetadata) -> Flow {
+fn admin_secrets(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
     let kubeconfig = Some(&metadata.admin_kubeconfig_secret_ref);
     let secrets = [kubeconfig, metadata.admin_password_secret_ref.as_ref()];
     for name in secrets.into_iter().filter_map(name_of) {
-        let key = pass.key(Kind::Secret, name);
-        ownership::share(pass, key.clone())?;
+        let id = walk.id(Kind::Secret, name);
+        ownership::share(walk, id.clone())?;
         // Two clusters that share a Secret must not take turns at labelling it.
-        let labels = pass.object(&key)?.and_then(|secret| secret.metadata.labels);
+        let labels = walk.object(&id)?.and_then(|secret| secret.metadata.labels);
         if !labels.is_some_and(|labels| labels.contains_key(keys::DEPLOYMENT_LABEL)) {
-            let labels = json!({keys::DEPLOYMENT_LABEL: pass.cd.name()});
-            pass.patch(key, json!({"metadata": {"labels": labels}}))?;
+            let labels = json!({keys::DEPLOYMENT_LABEL: walk.cd.name()});
+            walk.patch(id, json!({"metadata": {"labels": labels}}))?;
         }
     }
     let name = &metadata.admin_kubeconfig_secret_ref.name;
-    admin_kubeconfig(pass, pass.key(Kind::Secret, name))
+    admin_kubeconfig(walk, walk.id(Kind::Secret, name))
 }
 
-fn admin_kubeconfig(pass: &mut Pass, key: Address) -> Flow {
-    let secret = pass.object(&key)?.unwrap_or_default();
+fn admin_kubeconfig(walk: &mut Walk, id: Address) -> Flow {
+    let secret = walk.object(&id)?.unwrap_or_default();
     let original = secret.secret_value(RAW_KUBECONFIG);
     let Some(original) = original.or_else(|| secret.secret_value(KUBECONFIG)) else {
         return Ok(());
     };
     let parsed = metadata::yaml_document(&original);
-    if pass.status.api_url.as_deref().is_none_or(str::is_empty) {
-        pass.status.api_url = parsed.as_ref().and_then(server).map(str::to_owned);
+    if walk.status.api_url.as_deref().is_none_or(str::is_empty) {
+        walk.status.api_url = parsed.as_ref().and_then(server).map(str::to_owned);
     }
-    let trusting = parsed.zip(pass.settings.hive.additional_ca.as_deref());
+    let trusting = parsed.zip(walk.settings.hive.additional_ca.as_deref());
     let trusting = trusting.and_then(|(config, ca)| also_trusting(config, ca));
     let data = json!({
         RAW_KUBECONFIG: encode(&original),
         KUBECONFIG: trusting.map_or_else(|| encode(&original), encode),
     });
-    pass.patch(key, json!({"data": data}))
+    walk.patch(id, json!({"data": data}))
 }
 
 /// The server of a kubeconfig's current context, unless its URL has credentials in it.

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::ownership::{self, DerivedSecret};
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Kind, names, requirements};
 use crate::hive::api::keys;
 
@@ -12,7 +12,7 @@ pub(super) const ACCOUNT: &str = "cluster-installer";
 const AWS_CONFIG_KEY: &str = "aws_config";
 
 /// Lets pods of this job type run, reach out, and report back.
-pub(super) fn admit(pass: &Pass, job_type: &str) -> Flow {
+pub(super) fn admit(walk: &Walk, job_type: &str) -> Flow {
     let hive = |resources: &[&str], verbs: &[&str]| json!({"apiGroups": ["hive.openshift.io"], "resources": resources, "verbs": verbs});
     let role = json!({"rules": [
         {
@@ -34,31 +34,31 @@ pub(super) fn admit(pass: &Pass, job_type: &str) -> Flow {
     ]});
     let binding = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},
-        "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": pass.cd.namespace()}],
+        "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": walk.cd.namespace()}],
     });
-    pass.create_once(pass.key(Kind::ServiceAccount, ACCOUNT), &json!({}))?;
-    pass.create_once(pass.key(Kind::Role, ACCOUNT), &role)?;
-    pass.patch(pass.key(Kind::Role, ACCOUNT), role)?;
-    pass.create_once(pass.key(Kind::RoleBinding, ACCOUNT), &binding)?;
+    walk.create_once(walk.id(Kind::ServiceAccount, ACCOUNT), &json!({}))?;
+    walk.create_once(walk.id(Kind::Role, ACCOUNT), &role)?;
+    walk.patch(walk.id(Kind::Role, ACCOUNT), role)?;
+    walk.create_once(walk.id(Kind::RoleBinding, ACCOUNT), &binding)?;
 
     let labels = json!({keys::JOB_TYPE_LABEL: job_type});
     let policy = json!({
-        "metadata": ownership::child(pass.cd, &labels),
+        "metadata": ownership::child(walk.cd, &labels),
         "spec": {
             "podSelector": {"matchLabels": labels},
             "policyTypes": ["Ingress", "Egress"],
             "egress": [{}],
         },
     });
-    let name = names::short(pass.cd.name(), job_type);
-    pass.create_once(pass.key(Kind::NetworkPolicy, &name), &policy)
+    let name = names::short(walk.cd.name(), job_type);
+    walk.create_once(walk.id(Kind::NetworkPolicy, &name), &policy)
 }
 
 /// For an AWS cluster that gives a role instead of credentials, stores a profile that assumes
 /// the role, and a copy of the profile that it starts from. Returns the name of the copy.
-pub(super) fn assume_role(pass: &mut Pass) -> Flow<Option<String>> {
+pub(super) fn assume_role(walk: &mut Walk) -> Flow<Option<String>> {
     const REASON: &str = "AssumeRoleNotPossible";
-    let (cd, settings) = (pass.cd, pass.settings);
+    let (cd, settings) = (walk.cd, walk.settings);
     let aws = cd.spec.platform.aws.as_ref();
     let aws = aws.filter(|aws| aws.credentials_secret_ref.name.is_empty());
     let Some(role) = aws.and_then(|aws| aws.credentials_assume_role.as_ref()) else {
@@ -67,14 +67,14 @@ pub(super) fn assume_role(pass: &mut Pass) -> Flow<Option<String>> {
     // A line break would let the role add settings, such as a command to run, to the profile.
     if role.role_arn.contains(char::is_control) || role.external_id.contains(char::is_control) {
         let message = "credentialsAssumeRole must not contain control characters";
-        return Err(requirements::unmet(pass, REASON, message));
+        return Err(requirements::unmet(walk, REASON, message));
     }
     let Some(name) = &settings.hive.aws_service_provider_secret else {
         let message = "set hive.awsServiceProviderSecret in Plimsoll's settings";
-        return Err(requirements::unmet(pass, REASON, message));
+        return Err(requirements::unmet(walk, REASON, message));
     };
-    let source = pass.secret_value(&Kind::Secret.at(settings.namespace, name), AWS_CONFIG_KEY)?;
-    let source = source.map_err(|message| requirements::unmet(pass, REASON, message))?;
+    let source = walk.secret_value(&Kind::Secret.at(settings.namespace, name), AWS_CONFIG_KEY)?;
+    let source = source.map_err(|message| requirements::unmet(walk, REASON, message))?;
 
     let external_id = match role.external_id.as_str() {
         "" => String::new(),
@@ -89,7 +89,7 @@ pub(super) fn assume_role(pass: &mut Pass) -> Flow<Option<String>> {
     let assumed = names::assumed_role_secret(cd);
     for (name, value) in [(&copy, source.as_slice()), (&assumed, profile.as_bytes())] {
         let secret = DerivedSecret { name, purpose: None, entry: AWS_CONFIG_KEY, value };
-        secret.store(pass)?;
+        secret.store(walk)?;
     }
     Ok(Some(copy))
 }

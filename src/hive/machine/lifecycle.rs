@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::conditions::{DELETION_BLOCKED, PROVISION_STOPPED};
-use super::pass::{Flow, Pass, created};
+use super::walk::{Flow, Walk, created};
 use super::{
     Action, Kind, cluster_install, deletion, dns, housekeeping, images, installed, provision,
     pull_secret, requirements,
@@ -12,61 +12,61 @@ use crate::hive::api::ConditionStatus::True;
 use crate::hive::api::{duration, keys};
 use crate::model::event::Event;
 
-pub(super) fn run(pass: &mut Pass) -> Flow {
-    let cd = pass.cd;
+pub(super) fn run(walk: &mut Walk) -> Flow {
+    let cd = walk.cd;
     if cd.metadata.deletion_timestamp.is_some() {
-        return deletion::run(pass);
+        return deletion::run(walk);
     }
-    expire(pass)?;
-    mark(pass)?;
-    housekeeping::run(pass)?;
-    let zone_ready = dns::ensure(pass)?;
+    expire(walk)?;
+    mark(walk)?;
+    housekeeping::run(walk)?;
+    let zone_ready = dns::ensure(walk)?;
     if cd.spec.installed {
-        return installed::run(pass);
+        return installed::run(walk);
     }
-    match relocation(pass) {
-        Some("outgoing") => return provision::stop(pass),
+    match relocation(walk) {
+        Some("outgoing") => return provision::stop(walk),
         None | Some("incoming" | "complete") => {}
         Some(_) => {
             let message =
                 format!("{} must end in /outgoing, /incoming or /complete", keys::RELOCATE);
-            return Err(requirements::unmet(pass, "InvalidRelocateAnnotation", message));
+            return Err(requirements::unmet(walk, "InvalidRelocateAnnotation", message));
         }
     }
 
     if let (None, Some(reference)) = (&cd.spec.provisioning, &cd.spec.cluster_install_ref) {
-        return cluster_install::run(pass, reference, zone_ready);
+        return cluster_install::run(walk, reference, zone_ready);
     }
     // An attempt under way is followed whatever has happened to its inputs since: it is making
     // cloud resources, and they have to be recorded.
-    if provision::adopt(pass)? {
-        provision::follow(pass)?;
+    if provision::adopt(walk)? {
+        provision::follow(walk)?;
         // Its pod may be waiting for better registry credentials.
-        return pull_secret::merge(pass).map(drop);
+        return pull_secret::merge(walk).map(drop);
     }
-    if !zone_ready || pass.conditions.is(PROVISION_STOPPED, True) {
+    if !zone_ready || walk.conditions.is(PROVISION_STOPPED, True) {
         return Ok(());
     }
     let Some(provisioning) = &cd.spec.provisioning else {
         let message = "set spec.provisioning or spec.clusterInstallRef";
-        return Err(requirements::unmet(pass, "ProvisioningNotSet", message));
+        return Err(requirements::unmet(walk, "ProvisioningNotSet", message));
     };
-    let release = requirements::release(pass, cd.image_set())?;
-    let install_config = requirements::install_config(pass, provisioning)?;
-    requirements::found(pass);
-    images::resolve(pass, &release)?;
-    provision::start(pass, provisioning, &release, &install_config)
+    let release = requirements::release(walk, cd.image_set())?;
+    let install_config = requirements::install_config(walk, provisioning)?;
+    requirements::found(walk);
+    images::resolve(walk, &release)?;
+    provision::start(walk, provisioning, &release, &install_config)
 }
 
 /// The state in the relocate annotation, which reads `<name>/<state>`.
-pub(super) fn relocation<'a>(pass: &Pass<'a>) -> Option<&'a str> {
-    let annotation = pass.cd.annotation(keys::RELOCATE)?;
+pub(super) fn relocation<'a>(walk: &Walk<'a>) -> Option<&'a str> {
+    let annotation = walk.cd.annotation(keys::RELOCATE)?;
     Some(annotation.split_once('/').map_or("", |(_, state)| state))
 }
 
 /// Deletes the ClusterDeployment when its `delete-after` has run out.
-fn expire(pass: &mut Pass) -> Flow {
-    let cd = pass.cd;
+fn expire(walk: &mut Walk) -> Flow {
+    let cd = walk.cd;
     let (Some(text), Some(born)) = (cd.annotation(keys::DELETE_AFTER), created(&cd.metadata))
     else {
         return Ok(());
@@ -74,14 +74,14 @@ fn expire(pass: &mut Pass) -> Flow {
     match duration::parse(text) {
         Err(error) => {
             let message = format!("{} is not a duration: {error}", keys::DELETE_AFTER);
-            pass.conditions.set(DELETION_BLOCKED, True, "InvalidDeleteAfter", message);
+            walk.conditions.set(DELETION_BLOCKED, True, "InvalidDeleteAfter", message);
         }
-        Ok(lifetime) if !pass.elapsed(born, lifetime) => {}
-        Ok(_) if deletion::is_protected(pass) => {}
+        Ok(lifetime) if !walk.elapsed(born, lifetime) => {}
+        Ok(_) if deletion::is_protected(walk) => {}
         Ok(lifetime) => {
             let event = Event::normal("Expired", format!("Deleted after {lifetime:#}, as asked"));
             let delete =
-                Action::delete(pass.namesake(Kind::ClusterDeployment), &cd.metadata, false);
+                Action::delete(walk.same_name(Kind::ClusterDeployment), &cd.metadata, false);
             return Err(delete.with_event(event).into());
         }
     }
@@ -89,13 +89,13 @@ fn expire(pass: &mut Pass) -> Flow {
 }
 
 /// Adds the finalizer and the platform and region labels.
-fn mark(pass: &Pass) -> Flow {
-    let mut finalizers = pass.cd.metadata.finalizers.clone().unwrap_or_default();
+fn mark(walk: &Walk) -> Flow {
+    let mut finalizers = walk.cd.metadata.finalizers.clone().unwrap_or_default();
     if !finalizers.iter().any(|name| name == keys::FINALIZER) {
         finalizers.push(keys::FINALIZER.to_owned());
         // On its own, so that a region that is no valid label value cannot hold it up.
-        pass.patch_deployment(json!({"metadata": {"finalizers": finalizers}}))?;
+        walk.patch_deployment(json!({"metadata": {"finalizers": finalizers}}))?;
     }
-    let labels: serde_json::Value = pass.cd.missing_labels().collect();
-    pass.patch_deployment(json!({"metadata": {"labels": labels}}))
+    let labels: serde_json::Value = walk.cd.missing_labels().collect();
+    walk.patch_deployment(json!({"metadata": {"labels": labels}}))
 }

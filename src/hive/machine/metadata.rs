@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ownership::DerivedSecret;
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Kind, deprovision};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
 use crate::hive::api::platform::Provider;
@@ -19,58 +19,58 @@ fn secret_name(cd: &ClusterDeployment) -> String {
     given.map_or_else(|| format!("{}-metadata-json", cd.name()), str::to_owned)
 }
 
-fn patch(pass: &Pass, metadata: &Value) -> Flow {
-    pass.patch_deployment(json!({"spec": {"clusterMetadata": without_nulls(metadata)}}))
+fn patch(walk: &Walk, metadata: &Value) -> Flow {
+    walk.patch_deployment(json!({"spec": {"clusterMetadata": without_nulls(metadata)}}))
 }
 
 /// Copies the identity of what `provision` is building into the ClusterDeployment.
-pub(super) fn record(pass: &Pass, provision: &Provision) -> Flow {
+pub(super) fn record(walk: &Walk, provision: &Provision) -> Flow {
     let spec = &provision.spec;
     let Some(infra_id) = spec.infra_id.as_deref().filter(|id| !id.is_empty()) else {
         return Ok(());
     };
     let document = serde_json::from_slice::<Value>(&spec.metadata_json.0).ok();
-    let platform = (document.as_ref()).and_then(|blocks| platform(pass.cd, blocks, infra_id));
+    let platform = (document.as_ref()).and_then(|blocks| platform(walk.cd, blocks, infra_id));
     let metadata = json!({
         "infraID": infra_id,
         "clusterID": spec.cluster_id.as_deref().unwrap_or_default(),
         "adminKubeconfigSecretRef": spec.admin_kubeconfig_secret_ref.clone().unwrap_or_default(),
         "adminPasswordSecretRef": spec.admin_password_secret_ref,
-        "metadataJSONSecretRef": document.map(|_| json!({"name": secret_name(pass.cd)})),
+        "metadataJSONSecretRef": document.map(|_| json!({"name": secret_name(walk.cd)})),
         "platform": platform,
     });
-    patch(pass, &metadata)
+    patch(walk, &metadata)
 }
 
 /// Keeps the provision's `metadata.json`, which has to outlive it.
-pub(super) fn store_document(pass: &Pass, provision: &Provision) -> Flow {
+pub(super) fn store_document(walk: &Walk, provision: &Provision) -> Flow {
     match provision.spec.metadata_json.0.as_slice() {
         [] => Ok(()),
-        document => store(pass, document),
+        document => store(walk, document),
     }
 }
 
-fn store(pass: &Pass, document: &[u8]) -> Flow {
+fn store(walk: &Walk, document: &[u8]) -> Flow {
     let secret = DerivedSecret {
-        name: &secret_name(pass.cd),
+        name: &secret_name(walk.cd),
         purpose: Some(keys::METADATA_KEY),
         entry: keys::METADATA_KEY,
         value: document,
     };
-    secret.store(pass)
+    secret.store(walk)
 }
 
 /// The stored `metadata.json`, if it describes this infrastructure and not an earlier attempt's.
-pub(super) fn document(pass: &Pass, metadata: &ClusterMetadata) -> Flow<Option<Value>> {
+pub(super) fn document(walk: &Walk, metadata: &ClusterMetadata) -> Flow<Option<Value>> {
     let Some(name) = name_of(metadata.metadata_json_secret_ref.as_ref()) else {
         return Ok(None);
     };
-    let document = json_in(pass, name, keys::METADATA_KEY)?;
+    let document = json_in(walk, name, keys::METADATA_KEY)?;
     Ok(document.filter(|document| document.get("infraID") == Some(&json!(metadata.infra_id))))
 }
 
-fn json_in(pass: &Pass, secret: &str, entry: &str) -> Flow<Option<Value>> {
-    let value = pass.secret_value(&pass.key(Kind::Secret, secret), entry)?;
+fn json_in(walk: &Walk, secret: &str, entry: &str) -> Flow<Option<Value>> {
+    let value = walk.secret_value(&walk.id(Kind::Secret, secret), entry)?;
     Ok((value.ok()).and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
 
@@ -101,20 +101,19 @@ fn platform(cd: &ClusterDeployment, blocks: &Value, infra_id: &str) -> Option<Va
 }
 
 /// Finds the platform metadata of a cluster that was adopted, or installed by an old Hive.
-pub(super) fn backfill_platform(pass: &Pass, metadata: &ClusterMetadata) -> Flow {
-    let cd = pass.cd;
+pub(super) fn backfill_platform(walk: &Walk, metadata: &ClusterMetadata) -> Flow {
+    let cd = walk.cd;
     if deprovision::missing_field(cd, metadata).is_none() {
         return Ok(());
     }
     let from = |blocks: &Value| platform(cd, blocks, &metadata.infra_id);
-    let mut found = document(pass, metadata)?.as_ref().and_then(from);
+    let mut found = document(walk, metadata)?.as_ref().and_then(from);
     if let (None, Some(secret)) = (&found, cd.install_config_secret()) {
-        let source =
-            pass.secret_value(&pass.key(Kind::Secret, secret), keys::INSTALL_CONFIG_KEY)?;
+        let source = walk.secret_value(&walk.id(Kind::Secret, secret), keys::INSTALL_CONFIG_KEY)?;
         let install_config = source.ok().and_then(|source| yaml_document(&source));
         found = install_config.and_then(|config| from(config.get("platform")?));
     }
-    patch(pass, &json!({"platform": found}))
+    patch(walk, &json!({"platform": found}))
 }
 
 pub(super) fn yaml_document(source: &[u8]) -> Option<Value> {
@@ -122,8 +121,8 @@ pub(super) fn yaml_document(source: &[u8]) -> Option<Value> {
 }
 
 /// Writes a `metadata.json` for a cluster that has none, once all of its content is known.
-pub(super) fn backfill_document(pass: &Pass, metadata: &ClusterMetadata) -> Flow {
-    let cd = pass.cd;
+pub(super) fn backfill_document(walk: &Walk, metadata: &ClusterMetadata) -> Flow {
+    let cd = walk.cd;
     if name_of(metadata.metadata_json_secret_ref.as_ref()).is_some()
         || deprovision::missing_field(cd, metadata).is_some()
     {
@@ -132,25 +131,25 @@ pub(super) fn backfill_document(pass: &Pass, metadata: &ClusterMetadata) -> Flow
     let Some(provider) = cd.spec.platform.provider() else {
         return Ok(());
     };
-    let Some(block) = platform_document(pass, provider, metadata)? else {
+    let Some(block) = platform_document(walk, provider, metadata)? else {
         return Ok(());
     };
     let name = secret_name(cd);
     // One that is already there came from the installer, and knows more.
-    if json_in(pass, &name, keys::METADATA_KEY)?.is_none() {
+    if json_in(walk, &name, keys::METADATA_KEY)?.is_none() {
         let document = json!({
             "clusterName": cd.spec.cluster_name,
             "clusterID": metadata.cluster_id,
             "infraID": metadata.infra_id,
             provider.key(): block,
         });
-        store(pass, document.to_string().as_bytes())?;
+        store(walk, document.to_string().as_bytes())?;
     }
-    patch(pass, &json!({"metadataJSONSecretRef": {"name": name}}))
+    patch(walk, &json!({"metadataJSONSecretRef": {"name": name}}))
 }
 
 fn platform_document(
-    pass: &Pass,
+    walk: &Walk,
     provider: Provider,
     metadata: &ClusterMetadata,
 ) -> Flow<Option<Value>> {
@@ -160,7 +159,7 @@ fn platform_document(
     Ok(Some(match provider {
         Provider::Aws(aws) => json!({
             "region": aws.region,
-            "clusterDomain": pass.cd.spec.base_domain,
+            "clusterDomain": walk.cd.spec.base_domain,
             "hostedZoneRole": metadata.hosted_zone_role(),
             "identifier": [
                 {format!("kubernetes.io/cluster/{infra_id}"): "owned"},
@@ -173,7 +172,7 @@ fn platform_document(
             "baseDomainResourceGroupName": azure.base_domain_resource_group_name,
         }),
         Provider::Gcp(gcp) => {
-            let account = json_in(pass, &gcp.credentials_secret_ref.name, "osServiceAccount.json")?;
+            let account = json_in(walk, &gcp.credentials_secret_ref.name, "osServiceAccount.json")?;
             let Some(project) = account.as_ref().and_then(|key| key.get("project_id")) else {
                 return Ok(None);
             };

@@ -1,6 +1,6 @@
 //! The life cycle of a ClusterDeployment, as a pure state machine.
 //!
-//! [`next`] looks at the [`Facts`] read so far and names one [`Step`]: read something more,
+//! [`next`] looks at the [`Reads`] made so far and names one [`Step`]: read something more,
 //! make one write, or rest until a given time. The caller carries it out and asks again.
 //!
 //! ```text
@@ -21,7 +21,6 @@ mod conditions;
 mod deletion;
 mod deprovision;
 mod dns;
-mod facts;
 mod housekeeping;
 mod images;
 mod installed;
@@ -30,19 +29,20 @@ mod lifecycle;
 mod metadata;
 mod names;
 mod ownership;
-mod pass;
 mod pods;
 mod provision;
 mod pull_secret;
+mod reads;
 mod requirements;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use jiff::Timestamp;
 
-pub use action::{Action, Change};
-pub use facts::{Address, Facts, Kind, Query};
-use pass::{Halt, Pass};
+pub use action::{Action, Verb};
+pub use reads::{Address, Kind, Query, Reads};
+use walk::{Break, Walk};
 
 use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
@@ -63,9 +63,9 @@ pub struct Settings<'a> {
 /// The one thing to do next.
 #[derive(Debug)]
 pub enum Step {
-    /// Add the answer to the facts.
+    /// Add the answer to the reads.
     Read(Query),
-    /// Make the write, then [`Facts::forget`] what it touched.
+    /// Make the write, then [`Reads::forget`] what it touched.
     Write(Box<Action>),
     /// Nothing, until something that was read changes or the time comes.
     Rest { wake: Option<Timestamp> },
@@ -73,48 +73,48 @@ pub enum Step {
 
 /// An object that does not have the shape of its kind.
 #[derive(Debug, thiserror::Error)]
-#[error("{key} cannot be read: {field} has the wrong type")]
+#[error("{id} cannot be read: {field} has the wrong type")]
 pub struct Unreadable {
-    key: Address,
+    id: Address,
     field: String,
 }
 
 impl Unreadable {
-    fn new(key: &Address, error: &api::ReadError) -> Self {
-        let (key, field) = (key.clone(), error.path().to_string());
-        Self { key, field }
+    fn new(id: &Address, error: &api::ReadError) -> Self {
+        let (id, field) = (id.clone(), error.path().to_string());
+        Self { id, field }
     }
 }
 
-/// Decides the next step for the ClusterDeployment at `key`.
+/// Decides the next step for the ClusterDeployment at `id`.
 pub fn next(
-    key: &Address,
-    facts: &Facts,
+    id: &Address,
+    reads: &Reads,
     settings: Settings<'_>,
     now: Timestamp,
 ) -> Result<Step, Unreadable> {
-    let query = Query::Object(key.clone());
-    let Some(found) = facts.found(&query) else {
+    let query = Query::Object(id.clone());
+    let Some(found) = reads.found(&query) else {
         return Ok(Step::Read(query));
     };
     let Some(stored) = found.first() else {
         return Ok(Step::Rest { wake: None });
     };
-    let cd: ClusterDeployment = api::read(stored).map_err(|e| Unreadable::new(key, &e))?;
+    let cd: ClusterDeployment = api::read(stored).map_err(|e| Unreadable::new(id, &e))?;
     if cd.flag(keys::RECONCILE_PAUSE) {
         return Ok(Step::Rest { wake: None });
     }
 
-    let mut pass = Pass::new(&cd, facts, settings, now);
-    let write = match lifecycle::run(&mut pass) {
-        Err(Halt::Read(query)) => return Ok(Step::Read(query)),
-        Err(Halt::Unreadable(error)) => return Err(*error),
-        Err(Halt::Write(action)) => Some(action),
-        Err(Halt::Wait) | Ok(()) => None,
+    let mut walk = Walk::new(&cd, reads, settings, now);
+    let write = match lifecycle::run(&mut walk) {
+        Err(Break::Read(query)) => return Ok(Step::Read(query)),
+        Err(Break::Unreadable(error)) => return Err(*error),
+        Err(Break::Write(action)) => Some(action),
+        Err(Break::Wait) | Ok(()) => None,
     };
     // The status goes first: it may record what the other write is about to destroy.
-    Ok(match pass.status_update().or(write) {
+    Ok(match walk.status_update().or(write) {
         Some(action) => Step::Write(action),
-        None => Step::Rest { wake: pass.wake() },
+        None => Step::Rest { wake: walk.wake() },
     })
 }

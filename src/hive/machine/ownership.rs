@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 
-use super::pass::{Flow, Pass, created, encode};
+use super::walk::{Flow, Walk, created, encode};
 use super::{Action, Address, Kind};
 use crate::hive::api::{ClusterDeployment, keys};
 
@@ -78,22 +78,22 @@ pub(super) fn child(cd: &ClusterDeployment, labels: &Value) -> Value {
 }
 
 /// Makes the ClusterDeployment the controller of `object`, if that is an orphan.
-pub(super) fn adopt(pass: &Pass, kind: Kind, object: &ObjectMeta) -> Flow {
-    if tie(pass.cd, object) != Tie::Orphan || object.deletion_timestamp.is_some() {
+pub(super) fn adopt(walk: &Walk, kind: Kind, object: &ObjectMeta) -> Flow {
+    if tie(walk.cd, object) != Tie::Orphan || object.deletion_timestamp.is_some() {
         return Ok(());
     }
-    let key = pass.key(kind, object.name.as_deref().unwrap_or_default());
-    let patch = json!({"metadata": {"ownerReferences": owners_with(pass.cd, object, true)}});
-    Err(Action::patch(key, object, patch).into())
+    let id = walk.id(kind, object.name.as_deref().unwrap_or_default());
+    let patch = json!({"metadata": {"ownerReferences": owners_with(walk.cd, object, true)}});
+    Err(Action::patch(id, object, patch).into())
 }
 
 /// Adds the ClusterDeployment to the owners of an object that has, or may have, others.
-pub(super) fn share(pass: &Pass, key: Address) -> Flow {
-    let Some(object) = pass.object(&key)? else {
+pub(super) fn share(walk: &Walk, id: Address) -> Flow {
+    let Some(object) = walk.object(&id)? else {
         return Ok(());
     };
-    let owners = owners_with(pass.cd, &object.metadata, false);
-    pass.patch(key, json!({"metadata": {"ownerReferences": owners}}))
+    let owners = owners_with(walk.cd, &object.metadata, false);
+    walk.patch(id, json!({"metadata": {"ownerReferences": owners}}))
 }
 
 /// A Secret with one entry that lives as long as the ClusterDeployment.
@@ -106,15 +106,15 @@ pub(super) struct DerivedSecret<'a> {
 }
 
 impl DerivedSecret<'_> {
-    pub fn store(&self, pass: &Pass) -> Flow {
-        let key = pass.key(Kind::Secret, self.name);
+    pub fn store(&self, walk: &Walk) -> Flow {
+        let id = walk.id(Kind::Secret, self.name);
         let data = json!({self.entry: encode(self.value)});
         let kind =
             (self.entry == keys::PULL_SECRET_KEY).then_some("kubernetes.io/dockerconfigjson");
-        let metadata = child(pass.cd, &json!({keys::SECRET_TYPE_LABEL: self.purpose}));
+        let metadata = child(walk.cd, &json!({keys::SECRET_TYPE_LABEL: self.purpose}));
         let secret = json!({"metadata": metadata, "type": kind, "data": data});
-        pass.create_once(key.clone(), &secret)?;
-        pass.patch(key.clone(), json!({"data": data}))?;
-        share(pass, key)
+        walk.create_once(id.clone(), &secret)?;
+        walk.patch(id.clone(), json!({"data": data}))?;
+        share(walk, id)
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::pass::Pass;
 use super::requirements::{InstallConfig, Release};
+use super::walk::Walk;
 use super::{installer, names, ownership};
 use crate::hive::api::cluster_deployment::Provisioning;
 use crate::hive::api::platform::Provider;
@@ -24,8 +24,8 @@ echo "no build of hiveutil runs in this installer image" >&2
 exit 1"#;
 
 /// The Job that looks up the installer and CLI images in a release.
-pub(super) fn image_set_job(pass: &Pass, release: &Release) -> Value {
-    let (cd, hive) = (pass.cd, pass.settings.hive);
+pub(super) fn image_set_job(walk: &Walk, release: &Release) -> Value {
+    let (cd, hive) = (walk.cd, walk.settings.hive);
     let labels = json!({
         keys::IMAGE_SET_LABEL: "true",
         keys::JOB_TYPE_LABEL: "imageset",
@@ -38,7 +38,7 @@ pub(super) fn image_set_job(pass: &Pass, release: &Release) -> Value {
     let pod = json!({
         "restartPolicy": "OnFailure",
         "serviceAccountName": installer::ACCOUNT,
-        "imagePullSecrets": image_pull_secrets(pass),
+        "imagePullSecrets": image_pull_secrets(walk),
         "nodeSelector": hive.node_selector,
         "tolerations": hive.tolerations,
         "volumes": [{"name": "common", "emptyDir": {}}],
@@ -62,7 +62,7 @@ pub(super) fn image_set_job(pass: &Pass, release: &Release) -> Value {
                 "--cluster-deployment-name", cd.name(),
                 "--cluster-deployment-namespace", cd.namespace(),
             ],
-            "env": proxy(pass).chain(log_fields).collect::<Value>(),
+            "env": proxy(walk).chain(log_fields).collect::<Value>(),
             "volumeMounts": mounts,
         }],
     });
@@ -88,8 +88,8 @@ pub(super) struct Attempt<'a> {
 }
 
 /// The pod that Hive's clusterprovision controller runs for an attempt.
-pub(super) fn installer(pass: &Pass, attempt: &Attempt) -> Value {
-    let cd = pass.cd;
+pub(super) fn installer(walk: &Walk, attempt: &Attempt) -> Value {
+    let cd = walk.cd;
     let Inputs { env, directories } = Inputs::of(cd, attempt);
     let mut volumes = vec![json!({
         "name": CA_BUNDLE,
@@ -114,22 +114,22 @@ pub(super) fn installer(pass: &Pass, attempt: &Attempt) -> Value {
     let script = "cd /usr/bin; cp hiveutil.rhel8 /output/; cp hiveutil /output/hiveutil.rhel9";
     let mut copiers = vec![copier("hive", Some(attempt.release.hive_image), "Always", script)];
     if !cd.flag(keys::MINIMAL_INSTALL) {
-        let image = pass.status.cli_image.as_deref();
+        let image = walk.status.cli_image.as_deref();
         copiers.push(copier("cli", image, "IfNotPresent", "cp /usr/bin/oc /output/"));
     }
     // The last value of a name counts, so the hub's proxy wins over a cluster's own.
     let own = attempt.provisioning.installer_env.iter();
-    let env: Value = env.iter().chain(own).cloned().chain(proxy(pass)).collect();
+    let env: Value = env.iter().chain(own).cloned().chain(proxy(walk)).collect();
     json!({
         "restartPolicy": "Never",
         "dnsPolicy": "ClusterFirst",
         "serviceAccountName": installer::ACCOUNT,
-        "imagePullSecrets": image_pull_secrets(pass),
+        "imagePullSecrets": image_pull_secrets(walk),
         "volumes": volumes,
         "initContainers": copiers,
         "containers": [{
             "name": "installer",
-            "image": pass.status.installer_image,
+            "image": walk.status.installer_image,
             "imagePullPolicy": "IfNotPresent",
             "command": ["/bin/sh", "-ec"],
             "args": [INSTALL, "install", cd.namespace(), attempt.name],
@@ -252,14 +252,14 @@ fn variable(name: &str, value: &str) -> Value {
     json!({"name": name, "value": value.replace('$', "$$")})
 }
 
-fn proxy<'a>(pass: &Pass<'a>) -> impl Iterator<Item = Value> + use<'a> {
-    let values = pass.settings.proxy.into_iter().flat_map(|p| [&p.http, &p.https, &p.except]);
+fn proxy<'a>(walk: &Walk<'a>) -> impl Iterator<Item = Value> + use<'a> {
+    let values = walk.settings.proxy.into_iter().flat_map(|p| [&p.http, &p.https, &p.except]);
     let variables = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].into_iter().zip(values);
     variables.filter(|(_, value)| !value.is_empty()).map(|(name, value)| variable(name, value))
 }
 
-fn image_pull_secrets(pass: &Pass) -> Value {
-    let for_hive = pass.settings.hive.image_pull_secret.clone();
-    let names = [Some(names::merged_pull_secret(pass.cd)), for_hive];
+fn image_pull_secrets(walk: &Walk) -> Value {
+    let for_hive = walk.settings.hive.image_pull_secret.clone();
+    let names = [Some(names::merged_pull_secret(walk.cd)), for_hive];
     (names.into_iter().flatten()).map(|name| json!({"name": name})).collect()
 }

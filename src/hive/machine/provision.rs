@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::conditions::{INSTALL_LAUNCH_ERROR, PROVISION_FAILED, PROVISION_STOPPED, PROVISIONED};
 use super::ownership::{self, Tie};
-use super::pass::{Flow, Halt, Pass};
 use super::requirements::{self, InstallConfig, Release};
+use super::walk::{Break, Flow, Walk};
 use super::{Action, Kind, deletion, installed, installer, metadata, names, pods};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::Provisioning;
@@ -22,116 +22,114 @@ const BAD_INSTALL_CONFIG: [&str; 3] =
     ["FallbackInvalidInstallConfig", "InvalidAWSTags", "InvalidInstallConfigSubnet"];
 
 /// The cluster's provisions, oldest first.
-pub(super) fn all(pass: &Pass) -> Flow<Vec<Provision>> {
-    let mut all: Vec<Provision> = pass.labelled(Kind::ClusterProvision)?;
-    all.retain(|provision| ownership::tie(pass.cd, &provision.metadata) != Tie::Foreign);
+pub(super) fn all(walk: &Walk) -> Flow<Vec<Provision>> {
+    let mut all: Vec<Provision> = walk.labelled(Kind::ClusterProvision)?;
+    all.retain(|provision| ownership::tie(walk.cd, &provision.metadata) != Tie::Foreign);
     all.sort_by_key(|provision| provision.spec.attempt);
     Ok(all)
 }
 
 /// The provision that the status refers to, if it exists.
-pub(super) fn current(pass: &Pass) -> Flow<Option<Provision>> {
-    let Some(reference) = &pass.status.provision_ref else {
+pub(super) fn current(walk: &Walk) -> Flow<Option<Provision>> {
+    let Some(reference) = &walk.status.provision_ref else {
         return Ok(None);
     };
     // From the list if possible: a second read could show another version of the same provision.
-    match all(pass)?.into_iter().find(|provision| provision.name() == reference.name) {
-        None => pass.get(&pass.key(Kind::ClusterProvision, &reference.name)),
+    match all(walk)?.into_iter().find(|provision| provision.name() == reference.name) {
+        None => walk.get(&walk.id(Kind::ClusterProvision, &reference.name)),
         listed => Ok(listed),
     }
 }
 
 /// Makes a provision that has not been accounted for the current one. Says whether there is a
 /// current one.
-pub(super) fn adopt(pass: &mut Pass) -> Flow<bool> {
-    if pass.status.provision_ref.is_some() {
+pub(super) fn adopt(walk: &mut Walk) -> Flow<bool> {
+    if walk.status.provision_ref.is_some() {
         return Ok(true);
     }
-    let restarts = pass.status.install_restarts;
-    let all = all(pass)?;
+    let restarts = walk.status.install_restarts;
+    let all = all(walk)?;
     let running = all.iter().find(|p| p.spec.stage != Stage::Failed);
     // It may have been created, and have failed, without ever being recorded.
     let uncounted = all.last().filter(|p| p.spec.attempt >= restarts);
     let provision = match running.or(uncounted) {
         Some(provision) => Some(provision.clone()),
         // Or have lost its label.
-        None => {
-            pass.get(&pass.key(Kind::ClusterProvision, &names::provision(pass.cd, restarts)))?
-        }
+        None => walk.get(&walk.id(Kind::ClusterProvision, &names::provision(walk.cd, restarts)))?,
     };
     let Some(provision) = provision else {
         return Ok(false);
     };
     let name = provision.name().to_owned();
-    pass.status.provision_ref = Some(NameRef { name });
-    pass.status.install_restarts = restarts.max(provision.spec.attempt);
-    let now = pass.stamp();
-    pass.status.install_started_timestamp.get_or_insert(now);
+    walk.status.provision_ref = Some(NameRef { name });
+    walk.status.install_restarts = restarts.max(provision.spec.attempt);
+    let now = walk.stamp();
+    walk.status.install_started_timestamp.get_or_insert(now);
     Ok(true)
 }
 
 /// Reports on the current provision, and moves on when it has ended.
-pub(super) fn follow(pass: &mut Pass) -> Flow {
-    let Some(provision) = current(pass)? else {
-        return Err(count_attempt(pass));
+pub(super) fn follow(walk: &mut Walk) -> Flow {
+    let Some(provision) = current(walk)? else {
+        return Err(count_attempt(walk));
     };
-    metadata::record(pass, &provision)?;
-    metadata::store_document(pass, &provision)?;
+    metadata::record(walk, &provision)?;
+    metadata::store_document(walk, &provision)?;
     let name = provision.name();
     match provision.spec.stage {
         Stage::Initializing => {
-            under_way(pass, name);
+            under_way(walk, name);
             if let Some(stuck) = provision.holds("InstallPodStuck") {
-                pass.conditions.mirror(INSTALL_LAUNCH_ERROR, stuck);
+                walk.conditions.mirror(INSTALL_LAUNCH_ERROR, stuck);
             }
         }
         Stage::Provisioning => {
-            under_way(pass, name);
+            under_way(walk, name);
             let message = "The installer pod is running";
-            pass.conditions.set(INSTALL_LAUNCH_ERROR, False, "InstallLaunchSuccessful", message);
+            walk.conditions.set(INSTALL_LAUNCH_ERROR, False, "InstallLaunchSuccessful", message);
         }
-        Stage::Failed => return back_off(pass, &provision),
+        Stage::Failed => return back_off(walk, &provision),
         Stage::Complete => {
             let message = format!("ClusterProvision {name} succeeded");
-            pass.conditions.set(PROVISION_FAILED, False, "ProvisionSucceeded", message);
-            return installed::enter(pass, None);
+            walk.conditions.set(PROVISION_FAILED, False, "ProvisionSucceeded", message);
+            return installed::enter(walk, None);
         }
         Stage::Unknown => {
             let message = format!("ClusterProvision {name} is in an unknown stage");
-            pass.conditions.set(PROVISIONED, Unknown, "Error", message);
+            walk.conditions.set(PROVISIONED, Unknown, "Error", message);
         }
     }
     Ok(())
 }
 
-fn under_way(pass: &mut Pass, name: &str) {
+fn under_way(walk: &mut Walk, name: &str) {
     let message = format!("ClusterProvision {name} is installing the cluster");
-    pass.conditions.set(PROVISIONED, False, "Provisioning", message);
+    walk.conditions.set(PROVISIONED, False, "Provisioning", message);
 }
 
-fn back_off(pass: &mut Pass, provision: &Provision) -> Flow {
+fn back_off(walk: &mut Walk, provision: &Provision) -> Flow {
     let failure = provision.holds(FAILED);
     if let Some(failure) = failure {
-        pass.conditions.mirror(PROVISION_FAILED, failure);
+        walk.conditions.mirror(PROVISION_FAILED, failure);
     } else {
         let message = format!("ClusterProvision {} gave no cause", provision.name());
-        pass.conditions.set(PROVISION_FAILED, True, failure_reason(provision), message);
+        walk.conditions.set(PROVISION_FAILED, True, failure_reason(provision), message);
     }
-    let delay = match pass.status.install_restarts {
+    let delay = match walk.status.install_restarts {
         restarts @ ..=10 => SignedDuration::from_mins(1 << restarts.max(0)),
         _ => SignedDuration::from_hours(24),
     };
     match failure.and_then(|failure| failure.last_transition_time) {
-        Some(failed_at) if !pass.elapsed(failed_at, delay) => Ok(()),
-        _ => Err(count_attempt(pass)),
+        Some(failed_at) if !walk.elapsed(failed_at, delay) => Ok(()),
+        _ => Err(count_attempt(walk)),
     }
 }
 
 /// One status write does both, so an attempt is counted exactly once.
-fn count_attempt(pass: &mut Pass) -> Halt {
-    pass.status.provision_ref = None;
-    pass.status.install_restarts = pass.status.install_restarts.saturating_add(1);
-    Halt::Wait
+fn count_attempt(walk: &mut Walk) -> Break {
+    walk.status.provision_ref = None;
+    walk.status.install_restarts = walk.status.install_restarts.saturating_add(1);
+    Break::Wait
 }
 
 fn failure_reason(provision: &Provision) -> &str {
@@ -149,38 +147,38 @@ fn refused(provision: &Provision, install_config: &InstallConfig) -> bool {
 
 /// Creates the next provision, unless a limit forbids it. All earlier ones have failed.
 pub(super) fn start(
-    pass: &mut Pass,
+    walk: &mut Walk,
     provisioning: &Provisioning,
     release: &Release,
     install_config: &InstallConfig,
 ) -> Flow {
-    let failed = all(pass)?;
+    let failed = all(walk)?;
     // The first failure and the last two say the most.
     if let [_, stale @ .., _, _] = failed.as_slice() {
         for provision in stale {
-            pass.delete(Kind::ClusterProvision, &provision.metadata)?;
+            walk.delete(Kind::ClusterProvision, &provision.metadata)?;
         }
     }
     let last = failed.last();
-    requirements::met(pass);
-    if let Some((reason, message)) = limit_reached(pass, last) {
-        pass.conditions.stop(reason, message);
+    requirements::met(walk);
+    if let Some((reason, message)) = limit_reached(walk, last) {
+        walk.conditions.stop(reason, message);
         return Ok(());
     }
     if let Some(last) = last.filter(|last| refused(last, install_config)) {
-        let (name, secret) = (last.name(), pass.key(Kind::Secret, install_config.secret));
+        let (name, secret) = (last.name(), walk.id(Kind::Secret, install_config.secret));
         let message = format!(
             "the installer refused the install-config (see the log in ClusterProvision {name}); \
              any change to {secret} starts the next attempt"
         );
-        return Err(requirements::unmet(pass, requirements::INVALID_INSTALL_CONFIG, message));
+        return Err(requirements::unmet(walk, requirements::INVALID_INSTALL_CONFIG, message));
     }
     let message = "Another attempt is allowed";
-    pass.conditions.set(PROVISION_STOPPED, False, "ProvisionNotStopped", message);
-    let service_provider_secret = installer::assume_role(pass)?;
-    installer::admit(pass, "provision")?;
+    walk.conditions.set(PROVISION_STOPPED, False, "ProvisionNotStopped", message);
+    let service_provider_secret = installer::assume_role(walk)?;
+    installer::admit(walk, "provision")?;
 
-    let (cd, number) = (pass.cd, pass.status.install_restarts);
+    let (cd, number) = (walk.cd, walk.status.install_restarts);
     let name = names::provision(cd, number);
     let attempt = pods::Attempt {
         name: &name,
@@ -205,19 +203,19 @@ pub(super) fn start(
             "clusterDeploymentRef": {"name": cd.name()},
             "attempt": number,
             "stage": "initializing",
-            "podSpec": pods::installer(pass, &attempt),
+            "podSpec": pods::installer(walk, &attempt),
             "prevProvisionName": last.map(Provision::name),
             "prevClusterID": cluster_id,
             "prevInfraID": infra_id,
         },
     });
     let event = Event::normal("Provisioning", format!("Created ClusterProvision {name}"));
-    let create = Action::create(pass.key(Kind::ClusterProvision, &name), &provision);
+    let create = Action::create(walk.id(Kind::ClusterProvision, &name), &provision);
     Err(create.with_event(event).into())
 }
 
-fn limit_reached(pass: &Pass, last: Option<&Provision>) -> Option<(&'static str, String)> {
-    let (cd, attempts) = (pass.cd, pass.status.install_restarts);
+fn limit_reached(walk: &Walk, last: Option<&Provision>) -> Option<(&'static str, String)> {
+    let (cd, attempts) = (walk.cd, walk.status.install_restarts);
     if attempts > 0 && cd.annotation(keys::TRY_INSTALL_ONCE) == Some("true") {
         let message = format!("{} allows one attempt", keys::TRY_INSTALL_ONCE);
         return Some(("InstallOnlyOnceSet", message));
@@ -229,7 +227,7 @@ fn limit_reached(pass: &Pass, last: Option<&Provision>) -> Option<(&'static str,
         return Some(("InstallAttemptsLimitReached", message));
     }
     let reason = failure_reason(last?);
-    let retryable = pass.settings.hive.retry_reasons.as_ref()?;
+    let retryable = walk.settings.hive.retry_reasons.as_ref()?;
     (!retryable.iter().any(|listed| listed == reason)).then(|| {
         let message = format!("{reason} is not in hive.retryReasons in Plimsoll's settings");
         ("FailureReasonNotRetryable", message)
@@ -237,25 +235,25 @@ fn limit_reached(pass: &Pass, last: Option<&Provision>) -> Option<(&'static str,
 }
 
 /// Goes on once no installer can be running. What the last one made is recorded first.
-pub(super) fn stop(pass: &mut Pass) -> Flow {
-    let installing = !pass.cd.spec.installed;
+pub(super) fn stop(walk: &mut Walk) -> Flow {
+    let installing = !walk.cd.spec.installed;
     if installing {
-        adopt(pass)?;
+        adopt(walk)?;
     }
-    let current = current(pass)?;
+    let current = current(walk)?;
     if let Some(current) = current.as_ref().filter(|_| installing) {
-        metadata::record(pass, current)?;
-        if deletion::may_create(pass)? {
-            metadata::store_document(pass, current)?;
+        metadata::record(walk, current)?;
+        if deletion::may_create(walk)? {
+            metadata::store_document(walk, current)?;
         }
     }
-    let mut doomed = all(pass)?;
+    let mut doomed = all(walk)?;
     doomed.retain(|provision| provision.spec.stage != Stage::Failed);
     doomed.extend(current);
     if let Some(provision) = doomed.iter().find(|provision| !provision.is_terminating()) {
         // In the foreground, so that the provision outlasts its pod.
-        let key = pass.key(Kind::ClusterProvision, provision.name());
-        return Err(Action::delete(key, &provision.metadata, true).into());
+        let id = walk.id(Kind::ClusterProvision, provision.name());
+        return Err(Action::delete(id, &provision.metadata, true).into());
     }
-    if doomed.is_empty() { Ok(()) } else { Err(Halt::Wait) }
+    if doomed.is_empty() { Ok(()) } else { Err(Break::Wait) }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ownership::DerivedSecret;
-use super::pass::{Flow, Pass};
+use super::walk::{Flow, Walk};
 use super::{Kind, names};
 use crate::hive::api::{keys, name_of};
 
@@ -16,24 +16,24 @@ struct DockerConfig {
 }
 
 /// Stores the merged pull secret and returns it, or a sentence that says what is in the way.
-pub(super) fn merge(pass: &Pass) -> Flow<Result<Vec<u8>, String>> {
-    let settings = pass.settings;
+pub(super) fn merge(walk: &Walk) -> Flow<Result<Vec<u8>, String>> {
+    let settings = walk.settings;
     let global = settings.hive.global_pull_secret.as_deref();
     let global = global.map(|name| Kind::Secret.at(settings.namespace, name));
-    let local = name_of(pass.cd.spec.pull_secret_ref.as_ref());
-    let local = local.map(|name| pass.key(Kind::Secret, name));
+    let local = name_of(walk.cd.spec.pull_secret_ref.as_ref());
+    let local = local.map(|name| walk.id(Kind::Secret, name));
 
     let mut sources = Vec::new();
     let mut auths = BTreeMap::new();
     // The cluster's own comes last, and so wins for a registry that is in both.
-    for key in [global, local].into_iter().flatten() {
-        let source = match pass.secret_value(&key, keys::PULL_SECRET_KEY)? {
+    for id in [global, local].into_iter().flatten() {
+        let source = match walk.secret_value(&id, keys::PULL_SECRET_KEY)? {
             Ok(source) => source,
             missing => return Ok(missing),
         };
         // The parser's own message could quote a credential.
         let Ok(config) = serde_json::from_slice::<DockerConfig>(&source) else {
-            return Ok(Err(format!("{key} does not hold a JSON object with auths")));
+            return Ok(Err(format!("{id} does not hold a JSON object with auths")));
         };
         auths.extend(config.auths.unwrap_or_default());
         sources.push(source);
@@ -51,11 +51,11 @@ pub(super) fn merge(pass: &Pass) -> Flow<Result<Vec<u8>, String>> {
         }
     };
     let secret = DerivedSecret {
-        name: &names::merged_pull_secret(pass.cd),
+        name: &names::merged_pull_secret(walk.cd),
         purpose: Some("merged-pull-secret"),
         entry: keys::PULL_SECRET_KEY,
         value: &merged,
     };
-    secret.store(pass)?;
+    secret.store(walk)?;
     Ok(Ok(merged))
 }

@@ -1,7 +1,7 @@
 //! What must be in place before anything is started. Each lack is told in `RequirementsMet`.
 
 use super::conditions::{AUTHENTICATION_FAILURE, DELETION_BLOCKED, REQUIREMENTS_MET};
-use super::pass::{Flow, Halt, Pass};
+use super::walk::{Break, Flow, Walk};
 use super::{Kind, names, pull_secret};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::Provisioning;
@@ -27,93 +27,93 @@ pub(super) struct InstallConfig<'a> {
     pub version: String,
 }
 
-pub(super) fn unmet(pass: &mut Pass, reason: &str, message: impl Into<String>) -> Halt {
-    pass.conditions.set(REQUIREMENTS_MET, False, reason, message);
-    Halt::Wait
+pub(super) fn unmet(walk: &mut Walk, reason: &str, message: impl Into<String>) -> Break {
+    walk.conditions.set(REQUIREMENTS_MET, False, reason, message);
+    Break::Wait
 }
 
-pub(super) fn met(pass: &mut Pass) {
+pub(super) fn met(walk: &mut Walk) {
     let message = "Everything that an install needs is in place";
-    pass.conditions.set(REQUIREMENTS_MET, True, "AllRequirementsMet", message);
+    walk.conditions.set(REQUIREMENTS_MET, True, "AllRequirementsMet", message);
 }
 
 /// Withdraws a complaint that no longer holds.
-pub(super) fn found(pass: &mut Pass) {
-    let complaint = pass.conditions.stored(REQUIREMENTS_MET);
+pub(super) fn found(walk: &mut Walk) {
+    let complaint = walk.conditions.stored(REQUIREMENTS_MET);
     match complaint.filter(|condition| condition.status == False) {
         Some(complaint) if complaint.reason == IMAGE_SET_NOT_FOUND => {
             let message = "The ClusterImageSet exists";
-            pass.conditions.set(REQUIREMENTS_MET, Unknown, "ClusterImageSetFound", message);
+            walk.conditions.set(REQUIREMENTS_MET, Unknown, "ClusterImageSetFound", message);
         }
-        Some(_) => pass.conditions.reset(REQUIREMENTS_MET),
+        Some(_) => walk.conditions.reset(REQUIREMENTS_MET),
         None => {}
     }
 }
 
 /// Checks what both kinds of install need, and stores the merged pull secret.
-pub(super) fn release<'a>(pass: &mut Pass<'a>, image_set: Option<&str>) -> Flow<Release<'a>> {
+pub(super) fn release<'a>(walk: &mut Walk<'a>, image_set: Option<&str>) -> Flow<Release<'a>> {
     let message = "Credentials are not tried before the install";
-    pass.conditions.set(AUTHENTICATION_FAILURE, False, "PlatformAuthSuccess", message);
-    if pass.conditions.is(DELETION_BLOCKED, True) {
+    walk.conditions.set(AUTHENTICATION_FAILURE, False, "PlatformAuthSuccess", message);
+    if walk.conditions.is(DELETION_BLOCKED, True) {
         let message = "the cluster would not be deleted on time; DeletionBlocked says why";
-        return Err(unmet(pass, DELETION_BLOCKED, message));
+        return Err(unmet(walk, DELETION_BLOCKED, message));
     }
-    let image = release_image(pass, image_set)?;
-    if let Err(message) = pull_secret::merge(pass)? {
-        return Err(unmet(pass, "PullSecretNotAvailable", message));
+    let image = release_image(walk, image_set)?;
+    if let Err(message) = pull_secret::merge(walk)? {
+        return Err(unmet(walk, "PullSecretNotAvailable", message));
     }
-    let settings = pass.settings;
+    let settings = walk.settings;
     if let Some(name) = &settings.hive.image_pull_secret {
         let source = Kind::Secret.at(settings.namespace, name);
-        if let Err(message) = pass.secret_value(&source, keys::PULL_SECRET_KEY)? {
-            return Err(unmet(pass, "PullSecretNotAvailable", message));
+        if let Err(message) = walk.secret_value(&source, keys::PULL_SECRET_KEY)? {
+            return Err(unmet(walk, "PullSecretNotAvailable", message));
         }
     }
     let Some(hive_image) = &settings.hive.image else {
         let message = "set hive.image in Plimsoll's settings";
-        return Err(unmet(pass, "HiveImageNotSet", message));
+        return Err(unmet(walk, "HiveImageNotSet", message));
     };
     Ok(Release { image, hive_image })
 }
 
-fn release_image(pass: &mut Pass, image_set: Option<&str>) -> Flow<String> {
+fn release_image(walk: &mut Walk, image_set: Option<&str>) -> Flow<String> {
     let mut from_set = None;
     if let Some(name) = image_set {
-        let key = pass.key(Kind::ImageSet, name);
-        let Some(set) = pass.get::<ClusterImageSet>(&key)? else {
-            let message = format!("{key} does not exist; create it");
-            return Err(unmet(pass, IMAGE_SET_NOT_FOUND, message));
+        let id = walk.id(Kind::ImageSet, name);
+        let Some(set) = walk.get::<ClusterImageSet>(&id)? else {
+            let message = format!("{id} does not exist; create it");
+            return Err(unmet(walk, IMAGE_SET_NOT_FOUND, message));
         };
         from_set = Some(set.spec.release_image);
     }
-    let image = pass.cd.release_image().map(str::to_owned).or(from_set);
+    let image = walk.cd.release_image().map(str::to_owned).or(from_set);
     image.filter(|image| !image.is_empty()).ok_or_else(|| {
         let message = "give a releaseImage, or an imageSetRef to a ClusterImageSet that has one";
-        unmet(pass, "ReleaseImageNotSet", message)
+        unmet(walk, "ReleaseImageNotSet", message)
     })
 }
 
 /// Checks what OpenShift's installer will read: the install-config and the customizations.
 pub(super) fn install_config<'a>(
-    pass: &mut Pass<'a>,
+    walk: &mut Walk<'a>,
     provisioning: &Provisioning,
 ) -> Flow<InstallConfig<'a>> {
-    let cd = pass.cd;
+    let cd = walk.cd;
     let Some(secret) = cd.install_config_secret() else {
         let message = "set spec.provisioning.installConfigSecretRef";
-        return Err(unmet(pass, "InstallConfigRefNotSet", message));
+        return Err(unmet(walk, "InstallConfigRefNotSet", message));
     };
-    let key = pass.key(Kind::Secret, secret);
-    let stored = pass.object(&key)?;
-    let source = match pass.secret_value(&key, keys::INSTALL_CONFIG_KEY)? {
+    let id = walk.id(Kind::Secret, secret);
+    let stored = walk.object(&id)?;
+    let source = match walk.secret_value(&id, keys::INSTALL_CONFIG_KEY)? {
         Ok(source) => source,
         Err(message) if stored.is_none() => {
-            return Err(unmet(pass, "InstallConfigSecretNotFound", message));
+            return Err(unmet(walk, "InstallConfigSecretNotFound", message));
         }
-        Err(message) => return Err(unmet(pass, INVALID_INSTALL_CONFIG, message)),
+        Err(message) => return Err(unmet(walk, INVALID_INSTALL_CONFIG, message)),
     };
-    if let Some(faults) = faults(pass, &source)? {
-        return Err(unmet(pass, INVALID_INSTALL_CONFIG, faults));
+    if let Some(faults) = faults(walk, &source)? {
+        return Err(unmet(walk, INVALID_INSTALL_CONFIG, faults));
     }
     let version = stored.and_then(|secret| secret.metadata.resource_version);
     let version = version.unwrap_or_default();
@@ -122,22 +122,22 @@ pub(super) fn install_config<'a>(
     let of_pool = pool.and_then(|pool| pool.cluster_deployment_customization.as_ref());
     let customizations = [provisioning.customization_ref.as_ref(), of_pool];
     for name in customizations.into_iter().filter_map(name_of) {
-        let key = pass.key(Kind::Customization, name);
-        if pass.object(&key)?.is_none() {
-            let message = format!("{key} does not exist; create it");
-            return Err(unmet(pass, "CustomizationRefNotAvailable", message));
+        let id = walk.id(Kind::Customization, name);
+        if walk.object(&id)?.is_none() {
+            let message = format!("{id} does not exist; create it");
+            return Err(unmet(walk, "CustomizationRefNotAvailable", message));
         }
     }
     Ok(InstallConfig { secret, version })
 }
 
-fn faults(pass: &Pass, source: &[u8]) -> Flow<Option<String>> {
-    if !pass.settings.check_install_config {
+fn faults(walk: &Walk, source: &[u8]) -> Flow<Option<String>> {
+    if !walk.settings.check_install_config {
         return Ok(None);
     }
-    let merged = pass.key(Kind::Secret, &names::merged_pull_secret(pass.cd));
-    let pull_secret = pass.secret_value(&merged, keys::PULL_SECRET_KEY)?.ok();
-    let faults: Vec<_> = validate(source, Some(pass.cd), pull_secret.as_deref())
+    let merged = walk.id(Kind::Secret, &names::merged_pull_secret(walk.cd));
+    let pull_secret = walk.secret_value(&merged, keys::PULL_SECRET_KEY)?.ok();
+    let faults: Vec<_> = validate(source, Some(walk.cd), pull_secret.as_deref())
         .into_iter()
         .filter(Finding::denies)
         .take(FAULTS_SHOWN)

@@ -9,7 +9,7 @@ use super::gateway::Effect;
 use super::install::refused;
 use super::pass::Pass;
 use crate::driver::json::text;
-use crate::driver::object::{Manifest, is_terminating};
+use crate::driver::object::{DriverManifest, is_terminating};
 use crate::driver::plan::class::{self, Replacement};
 use crate::model::Selection;
 use crate::model::json::decode;
@@ -18,26 +18,26 @@ use crate::model::resource::STORAGE_CLASSES;
 use crate::model::storage_class::is_default;
 
 impl Pass<'_> {
-    pub async fn converge_class(&mut self, manifest: &Manifest) -> anyhow::Result<()> {
+    pub async fn converge_class(&mut self, manifest: &DriverManifest) -> anyhow::Result<()> {
         let id = &manifest.id;
         if !self.may_write(manifest).await? {
             return Ok(());
         }
-        let is_pending = self.ledger.replacing.iter().any(|old| old.name == id.name);
+        let is_pending = self.inventory.replacing.iter().any(|old| old.name == id.name);
         if let Some(old) = self.live(id).cloned()
             && (class::needs_replacing(&manifest.body, &old)
                 || (is_pending && is_terminating(&old)))
         {
-            self.retire(manifest, &old).await?;
+            self.delete_for_replacement(manifest, &old).await?;
         }
         if let Some(replacement) =
-            self.ledger.replacing.iter().find(|old| old.name == id.name).cloned()
+            self.inventory.replacing.iter().find(|old| old.name == id.name).cloned()
         {
             if self.live(id).is_none() {
                 self.restore(manifest, &replacement).await?;
             }
-            self.ledger.replacing.retain(|old| old.name != id.name);
-            self.save_ledger().await?;
+            self.inventory.replacing.retain(|old| old.name != id.name);
+            self.save_inventory().await?;
         }
 
         // A new class is applied twice, so that whatever admission made of it is accepted at once.
@@ -47,11 +47,11 @@ impl Pass<'_> {
         self.apply_class(manifest).await
     }
 
-    async fn apply_class(&mut self, manifest: &Manifest) -> anyhow::Result<()> {
+    async fn apply_class(&mut self, manifest: &DriverManifest) -> anyhow::Result<()> {
         let id = &manifest.id;
         let stored = self.live(id).cloned().unwrap_or_default();
-        let other_default =
-            class::contends(&manifest.body, &stored) && !self.rivals(&id.name).await?.is_empty();
+        let other_default = class::asks_for_default(&manifest.body, &stored)
+            && !self.other_defaults(&id.name).await?.is_empty();
         let mut manifest = manifest.clone();
         class::choose_default(&mut manifest.body, &stored, other_default);
         class::accept_amendment(&mut manifest.body, &stored);
@@ -59,21 +59,25 @@ impl Pass<'_> {
     }
 
     /// Deletes `old`, once its successor is known to be valid and what others set on it is stored.
-    async fn retire(&mut self, manifest: &Manifest, old: &Value) -> anyhow::Result<()> {
+    async fn delete_for_replacement(
+        &mut self,
+        manifest: &DriverManifest,
+        old: &Value,
+    ) -> anyhow::Result<()> {
         let id = &manifest.id;
         let target = self.target(id).await?;
-        let begun = self.ledger.replacing.iter().find(|earlier| earlier.name == id.name);
+        let begun = self.inventory.replacing.iter().find(|earlier| earlier.name == id.name);
         let rivals = match begun.filter(|_| is_terminating(old)) {
             Some(earlier) => earlier.rivals.clone(),
-            None => self.rivals(&id.name).await?,
+            None => self.other_defaults(&id.name).await?,
         };
         let replacement = Replacement::of(old, rivals);
         let trial = class::trial(&replacement.restore(&manifest.body, &replacement.rivals));
         target.create(&trial, Effect::DryRun).await.map_err(|error| refused(manifest, error))?;
 
-        self.ledger.replacing.retain(|earlier| earlier.name != id.name);
-        self.ledger.replacing.push(replacement);
-        self.save_ledger().await?;
+        self.inventory.replacing.retain(|earlier| earlier.name != id.name);
+        self.inventory.replacing.push(replacement);
+        self.save_inventory().await?;
         target.delete(old).await.map_err(|error| refused(manifest, error))?;
 
         let left = target.get().await.map_err(|error| refused(manifest, error))?;
@@ -88,11 +92,11 @@ impl Pass<'_> {
 
     async fn restore(
         &mut self,
-        manifest: &Manifest,
+        manifest: &DriverManifest,
         replacement: &Replacement,
     ) -> anyhow::Result<()> {
         let id = &manifest.id;
-        let rivals = self.rivals(&id.name).await?;
+        let rivals = self.other_defaults(&id.name).await?;
         let mut body = replacement.restore(&manifest.body, &rivals);
         self.owner.label(&mut body);
         let created = self.target(id).await?.create(&body, Effect::Real).await;
@@ -112,7 +116,7 @@ impl Pass<'_> {
     }
 
     /// The other classes that are default. The watch may lag behind one that was just applied.
-    async fn rivals(&self, name: &str) -> anyhow::Result<BTreeSet<String>> {
+    async fn other_defaults(&self, name: &str) -> anyhow::Result<BTreeSet<String>> {
         let classes =
             self.engine.manager.cluster.list(STORAGE_CLASSES, &Selection::default()).await;
         let classes = classes.context("cannot list the storage classes")?;

@@ -73,7 +73,7 @@ impl Gateway {
     }
 
     /// The served kind that differs from the object's only in case, if any.
-    pub async fn respelt(&self, id: &ObjectId) -> Result<Option<String>, Error> {
+    pub async fn kind_in_other_case(&self, id: &ObjectId) -> Result<Option<String>, Error> {
         let served = unless_gone(self.client.list_api_group_resources(&id.api_version).await)?;
         let mut kinds = served.into_iter().flat_map(|list| list.resources).map(|entry| entry.kind);
         Ok(kinds.find(|kind| *kind != id.kind && kind.eq_ignore_ascii_case(&id.kind)))

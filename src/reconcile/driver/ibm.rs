@@ -12,17 +12,18 @@ use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::{self, ANNOTATIONS, text};
 use crate::driver::managed::State;
-use crate::driver::object::{self, Manifest, ObjectId, Part};
-use crate::driver::outcome::listed;
+use crate::driver::object::{self, DriverManifest, ObjectId, Part};
+use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
 use crate::driver::{InvalidSpec, plan};
 use crate::model::Selection;
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    pass.ledger.objects = Install::inventory(&pass.owner).into_iter().collect();
-    let controller = pass.ledger.objects.iter().find(|id| id.part() == Part::Controller).cloned();
-    let result = pursue(pass).await;
-    pass.absorb(result)?;
+    pass.inventory.objects = Install::inventory(&pass.owner).into_iter().collect();
+    let controller =
+        pass.inventory.objects.iter().find(|id| id.part() == Part::Controller).cloned();
+    let result = sync(pass).await;
+    pass.record_failure(result)?;
     if pass.is_released() {
         return Ok(());
     }
@@ -34,22 +35,22 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         controller.as_ref().filter(|live| text(live, "/kind") == "StatefulSet")
     {
         let result = replace_stuck_pod(pass, stateful_set).await;
-        pass.absorb(result)?;
+        pass.record_failure(result)?;
     }
     report(pass, controller.as_ref()).await
 }
 
-async fn pursue(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    if let Some(senior) = senior(pass).await? {
+async fn sync(pass: &mut Pass<'_>) -> anyhow::Result<()> {
+    if let Some(active) = active_instance(pass).await? {
         // The two may share the names of their objects, so this one touches none.
         if pass.is_deleting() {
             return pass.set_finalizer(false).await;
         }
         pass.interests
-            .insert(Interest::new(senior.kind.resource(), Among::One(senior.key.clone())));
-        bail!("{senior} already runs this driver; delete one of the two");
+            .insert(Interest::new(active.kind.resource(), Among::One(active.key.clone())));
+        bail!("{active} already runs this driver; delete one of the two");
     }
-    claim(pass).await?;
+    adopt(pass).await?;
     if pass.is_deleting() && pass.remove(State::Managed).await? {
         return Ok(());
     }
@@ -68,8 +69,8 @@ async fn pursue(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 
 /// Ties what IBM's operator made to the resource by label, in place of owner references. That does
 /// not wait for a valid spec, or the garbage collector could take a driver that has volumes.
-async fn claim(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    let inventory: Vec<ObjectId> = pass.ledger.objects.iter().cloned().collect();
+async fn adopt(pass: &mut Pass<'_>) -> anyhow::Result<()> {
+    let inventory: Vec<ObjectId> = pass.inventory.objects.iter().cloned().collect();
     pass.read(inventory.clone()).await?;
     let uid = text(&pass.resource, "/metadata/uid");
     let own = ibm::legacy::own(&pass.owner, uid, &inventory, |id| pass.live(id));
@@ -78,7 +79,7 @@ async fn claim(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     }
     for id in &own {
         if let Some(live) = pass.live(id)
-            && let Some(patch) = plan::claim(&pass.owner, live)
+            && let Some(patch) = plan::adopt(&pass.owner, live)
         {
             let stored = pass.target(id).await?.merge(&unless_changed(patch, live)).await;
             let stored = stored.map_err(|error| refused(id, error))?;
@@ -88,7 +89,7 @@ async fn claim(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn senior(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
+async fn active_instance(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
     let resource = pass.owner.kind.resource();
     let all = pass.engine.manager.cluster.list(resource, &Selection::default()).await;
     let all = all.with_context(|| format!("cannot list {resource}"))?;
@@ -96,11 +97,11 @@ async fn senior(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
         .iter()
         .map(|(_, object)| serde_json::from_str(object.get()))
         .collect::<Result<_, _>>()?;
-    Ok(ibm::senior(&pass.owner, &all))
+    Ok(ibm::active_instance(&pass.owner, &all))
 }
 
 impl Profile for Install {
-    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<Manifest>> {
+    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<DriverManifest>> {
         let manager = &pass.engine.manager;
         let settings = &manager.config.drivers.ibm;
         let mut manifests = self.manifests(Site::new(settings, &manager.cluster.snapshot()));
@@ -109,7 +110,7 @@ impl Profile for Install {
             let id = object::account(&workload.body);
             let uid = pass.live(&id).map_or("", |account| text(account, "/metadata/uid"));
             let account = Account { uid, is_new: pass.created.contains(&id) };
-            workload.body = self.settle(
+            workload.body = self.with_rollout(
                 &workload.body,
                 pass.live(&workload.id),
                 account,
@@ -137,11 +138,11 @@ async fn replace_stuck_pod(pass: &mut Pass<'_>, stateful_set: &Value) -> anyhow:
 
 /// IBM's CRDs have no room for messages, so those go in annotations, and in an Event when they change.
 async fn report(pass: &mut Pass<'_>, controller: Option<&Value>) -> anyhow::Result<()> {
-    let outcome = &pass.outcome;
-    let status = status::status(pass.owner.kind, outcome, controller);
+    let observed = &pass.observed;
+    let status = status::status(pass.owner.kind, observed, controller);
     let messages = [
-        (FAILURE, outcome.failure(), "Failed", outcome.failure()),
-        (BLOCKED_BY, listed(&outcome.blockers, ", "), "RemovalBlocked", outcome.blocked()),
+        (FAILURE, observed.failure(), "Failed", observed.failure()),
+        (BLOCKED_BY, listed(&observed.blockers, ", "), "RemovalBlocked", observed.blocked()),
     ];
     for (annotation, value, reason, note) in messages {
         if json::entry(&pass.resource, ANNOTATIONS, annotation) != value.as_deref() {

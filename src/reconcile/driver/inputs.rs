@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::driver::managed::{self, Assets, CLUSTER_CSI_DRIVERS, Renderer, Settings, Spec};
-use crate::driver::object::Manifest;
+use crate::driver::object::DriverManifest;
 use crate::hooks::{Digest, Facts};
 use crate::model::Key;
 use crate::model::resource::{CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
@@ -47,7 +47,7 @@ impl<'a> Inputs<'a> {
         settings: &Settings,
         assets: Assets,
         allowed: &[String],
-    ) -> anyhow::Result<Vec<Manifest>> {
+    ) -> anyhow::Result<Vec<DriverManifest>> {
         let drafts = self.with_renderer(spec, settings, |renderer| renderer.draft(assets))?;
 
         let mut digests = BTreeMap::new();
@@ -59,7 +59,7 @@ impl<'a> Inputs<'a> {
             }
         }
         let mut workloads = BTreeMap::new();
-        for Manifest { id, .. } in &drafts {
+        for DriverManifest { id, .. } in &drafts {
             let mut kinds = [DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS].into_iter();
             if let Some(resource) = kinds.find(|kind| kind.describes(&id.api_version, &id.kind)) {
                 let live = parse(self.get(resource, &Key::new(&id.namespace, &id.name)).await?)?;
@@ -75,8 +75,8 @@ impl<'a> Inputs<'a> {
         &self,
         spec: &Spec,
         settings: &Settings,
-        step: impl FnOnce(Renderer) -> Result<Vec<Manifest>, String>,
-    ) -> anyhow::Result<Vec<Manifest>> {
+        step: impl FnOnce(Renderer) -> Result<Vec<DriverManifest>, String>,
+    ) -> anyhow::Result<Vec<DriverManifest>> {
         let Self { cluster, config, .. } = *self;
         let snapshot = cluster.snapshot();
         let facts = Facts::new(&snapshot.cluster_info, &config.cluster);

@@ -9,9 +9,9 @@ use super::pass::{Pass, failure, unless_changed};
 use super::wakeups::{Among, Interest};
 use crate::cluster::api;
 use crate::driver::managed::State;
-use crate::driver::object::{self, Manifest, ObjectId, Part};
+use crate::driver::object::{self, DriverManifest, ObjectId, Part};
 use crate::driver::owner::Owner;
-use crate::driver::plan::{self, Change};
+use crate::driver::plan::{self, Writes};
 use crate::driver::refusal;
 use crate::model::resource::Resource;
 
@@ -30,7 +30,7 @@ pub trait Profile: Sync {
     fn render(
         &self,
         pass: &mut Pass<'_>,
-    ) -> impl Future<Output = anyhow::Result<Vec<Manifest>>> + Send;
+    ) -> impl Future<Output = anyhow::Result<Vec<DriverManifest>>> + Send;
 }
 
 impl Pass<'_> {
@@ -42,19 +42,19 @@ impl Pass<'_> {
         let class_manifests = if classes == State::Managed { class_manifests } else { Vec::new() };
         let wanted: Vec<ObjectId> =
             manifests.iter().chain(&class_manifests).map(|manifest| manifest.id.clone()).collect();
-        let rehearsal = self.rehearse(&manifests).await?;
-        if rehearsal.passed() {
+        let dry_run = self.dry_run(&manifests).await?;
+        if dry_run.passed() {
             if !self.is_deleting() {
                 self.set_finalizer(true).await?;
             }
-            self.ledger.record(&wanted);
-            self.save_ledger().await?;
+            self.inventory.record(&wanted);
+            self.save_inventory().await?;
         }
 
         for manifest in manifests.iter().filter(|manifest| !manifest.id.part().is_workload()) {
-            if rehearsal.allows(self, manifest) {
+            if dry_run.allows(self, manifest) {
                 let result = self.converge(manifest).await;
-                self.absorb(result)?;
+                self.record_failure(result)?;
             }
         }
         // A pod template may depend on what was just written, and must not roll out twice for it.
@@ -64,31 +64,31 @@ impl Pass<'_> {
         for workload in manifests.iter().filter(|manifest| manifest.id.part().is_workload()) {
             let account = object::account(&workload.body);
             let lacks_account = wanted.contains(&account) && self.live(&account).is_none();
-            if wanted.contains(&workload.id) && !lacks_account && rehearsal.allows(self, workload) {
+            if wanted.contains(&workload.id) && !lacks_account && dry_run.allows(self, workload) {
                 let result = self.converge(workload).await;
-                self.absorb(result)?;
+                self.record_failure(result)?;
             }
         }
         for class in &class_manifests {
-            if rehearsal.allows(self, class) {
+            if dry_run.allows(self, class) {
                 let result = self.converge_class(class).await;
-                self.outcome.class_failures.extend(failure(result)?);
+                self.observed.class_failures.extend(failure(result)?);
             }
         }
-        if rehearsal.passed() {
+        if dry_run.passed() {
             self.find_missing_roles(&manifests).await?;
         }
         // What would replace a surplus object may be among those that failed.
-        if self.outcome.failure().is_none() {
+        if self.observed.failure().is_none() {
             self.prune(&wanted, classes).await?;
         }
         Ok(())
     }
 
     /// Renders the manifests, sets aside those whose kind is not installed, and reads the rest.
-    async fn prepare(&mut self, profile: &impl Profile) -> anyhow::Result<Vec<Manifest>> {
+    async fn prepare(&mut self, profile: &impl Profile) -> anyhow::Result<Vec<DriverManifest>> {
         let mut placed = Vec::new();
-        self.outcome.waiting.clear();
+        self.observed.waiting.clear();
         for mut manifest in profile.render(self).await? {
             let served = self.engine.gateway.served(&manifest.id).await;
             if let Some(served) = served.with_context(|| manifest.to_string())? {
@@ -100,12 +100,12 @@ impl Pass<'_> {
                     manifest.id.may_be_served_later(),
                     "{manifest}: {api_version} has no kind {kind}"
                 );
-                let respelt = self.engine.gateway.respelt(&manifest.id).await;
-                if let Some(meant) = respelt.with_context(|| manifest.to_string())? {
+                let kind_in_other_case = self.engine.gateway.kind_in_other_case(&manifest.id).await;
+                if let Some(meant) = kind_in_other_case.with_context(|| manifest.to_string())? {
                     bail!("{manifest}: {api_version} has no kind {kind}; write {meant}");
                 }
                 self.interests.insert(Interest::new(CRDS, Among::All));
-                self.outcome.waiting.push(manifest.id);
+                self.observed.waiting.push(manifest.id);
             }
         }
         self.read(placed.iter().map(|manifest| manifest.id.clone()).collect()).await?;
@@ -113,23 +113,23 @@ impl Pass<'_> {
     }
 
     /// The writes that an object needs, if any.
-    pub fn due(&self, manifest: &Manifest) -> Option<Change> {
+    pub fn pending_writes(&self, manifest: &DriverManifest) -> Option<Writes> {
         let live = self.live(&manifest.id);
         let is_settled =
             |live| self.settled.get(&manifest.id) == Some(&plan::fingerprint(&manifest.body, live));
-        plan::change(&self.owner, &manifest.body, live).filter(|_| !live.is_some_and(is_settled))
+        plan::writes(&self.owner, &manifest.body, live).filter(|_| !live.is_some_and(is_settled))
     }
 
     /// Creates, adopts or repairs one object.
-    pub async fn converge(&mut self, manifest: &Manifest) -> anyhow::Result<()> {
+    pub async fn converge(&mut self, manifest: &DriverManifest) -> anyhow::Result<()> {
         let id = &manifest.id;
-        let Some(change) = self.due(manifest) else { return Ok(()) };
+        let Some(writes) = self.pending_writes(manifest) else { return Ok(()) };
         if !self.may_write(manifest).await? {
             return Ok(());
         }
         let target = self.target(id).await?;
         let before = self.live(id).cloned();
-        let stored = write(&target, change, before.as_ref())
+        let stored = write(&target, writes, before.as_ref())
             .await
             .map_err(|error| refused(manifest, error))?;
 
@@ -148,7 +148,7 @@ impl Pass<'_> {
 
     /// Fails for an object that another driver resource owns. Drivers may share a namespace or a
     /// CRD, which its owner then keeps up for all.
-    pub async fn may_write(&mut self, manifest: &Manifest) -> anyhow::Result<bool> {
+    pub async fn may_write(&mut self, manifest: &DriverManifest) -> anyhow::Result<bool> {
         let Some(other) =
             self.live(&manifest.id).and_then(Owner::of).filter(|other| *other != self.owner)
         else {
@@ -159,13 +159,13 @@ impl Pass<'_> {
         if found.with_context(|| format!("cannot read {other}"))?.is_none() {
             return Ok(true);
         }
-        if manifest.id.part() != Part::Lasting {
+        if manifest.id.part() != Part::Retained {
             bail!("{manifest} belongs to {other}; take it out of one of the two");
         }
         Ok(false)
     }
 
-    async fn find_missing_roles(&mut self, manifests: &[Manifest]) -> anyhow::Result<()> {
+    async fn find_missing_roles(&mut self, manifests: &[DriverManifest]) -> anyhow::Result<()> {
         let mut roles: Vec<ObjectId> =
             manifests.iter().filter_map(|manifest| object::bound_role(&manifest.body)).collect();
         roles.sort();
@@ -177,13 +177,13 @@ impl Pass<'_> {
                 self.interests.insert(Interest { resource: served.resource, among: Among::All });
             }
         }
-        self.outcome.missing_roles = roles;
+        self.observed.missing_roles = roles;
         Ok(())
     }
 }
 
-async fn write(target: &Target<'_>, change: Change, live: Option<&Value>) -> kube::Result<Value> {
-    let Change { takeover, body } = change;
+async fn write(target: &Target<'_>, writes: Writes, live: Option<&Value>) -> kube::Result<Value> {
+    let Writes { takeover, body } = writes;
     let Some(mut live) = live.cloned() else { return target.apply(&body, Effect::Real).await };
     if let Some(takeover) = takeover {
         live = target.merge(&unless_changed(takeover, &live)).await?;

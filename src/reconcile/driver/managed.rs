@@ -10,7 +10,7 @@ use super::wakeups::{Among, Interest};
 use crate::driver::json::at;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
-use crate::driver::object::Manifest;
+use crate::driver::object::DriverManifest;
 use crate::driver::{InvalidSpec, read};
 
 struct FromAssets {
@@ -20,15 +20,15 @@ struct FromAssets {
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     let before: Status = read(at(&pass.resource, "/status")).unwrap_or_default();
-    pass.ledger = before.ledger.clone();
+    pass.inventory = before.inventory.clone();
     let mut state = State::Managed;
     let result = async {
         let profile = FromAssets::read(pass).await?;
         state = profile.settings.management;
-        profile.pursue(pass).await
+        profile.sync(pass).await
     };
     let result = result.await;
-    pass.absorb(result)?;
+    pass.record_failure(result)?;
     if pass.is_released() {
         return Ok(());
     }
@@ -36,9 +36,9 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     pass.observe().await?;
     let generation = at(&pass.resource, "/metadata/generation").as_i64().unwrap_or_default();
     let after =
-        before.after(&pass.outcome, pass.ledger.clone(), state, generation, Timestamp::now());
+        before.after(&pass.observed, pass.inventory.clone(), state, generation, Timestamp::now());
     pass.set_status(json!(after)).await?;
-    for condition in after.news(&before) {
+    for condition in after.changed_conditions(&before) {
         let (is_warning, reason) = status::headline(condition);
         pass.publish(is_warning, reason, status::summary(condition));
     }
@@ -54,7 +54,7 @@ impl FromAssets {
         Ok(Self { driver, settings: settings? })
     }
 
-    async fn pursue(&self, pass: &mut Pass<'_>) -> anyhow::Result<()> {
+    async fn sync(&self, pass: &mut Pass<'_>) -> anyhow::Result<()> {
         let Settings { management, classes, .. } = self.settings;
         if management == State::Unmanaged {
             return if pass.is_deleting() { pass.set_finalizer(false).await } else { Ok(()) };
@@ -69,7 +69,7 @@ impl FromAssets {
 }
 
 impl Profile for FromAssets {
-    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<Manifest>> {
+    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<DriverManifest>> {
         let mut allowed: &[String] = &[];
         if pass.enforces_spec() {
             allowed = &pass.engine.manager.config.drivers.allowed_registries;

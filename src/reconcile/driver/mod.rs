@@ -5,18 +5,18 @@
 //!
 //! | Module | Does |
 //! |---|---|
-//! | `managed`, `ibm` | Turn a resource into a goal, and an outcome into its status |
-//! | `rehearsal`, `install`, `classes`, `removal` | Carry the goal out |
+//! | `managed`, `ibm` | Turn a resource into a goal, and an observation into its status |
+//! | `dry_run`, `install`, `classes`, `removal` | Carry the goal out |
 //! | `pass`, `gateway`, `wakeups` | Read, write and watch |
 
 mod classes;
+mod dry_run;
 mod gateway;
 mod ibm;
 mod inputs;
 mod install;
 mod managed;
 mod pass;
-mod rehearsal;
 mod removal;
 mod wakeups;
 

@@ -14,9 +14,9 @@ use crate::config::Mode;
 use crate::driver::health::Health;
 use crate::driver::json::{self, at, items, text};
 use crate::driver::object::{ObjectId, is_terminating};
-use crate::driver::outcome::{Outcome, listed};
+use crate::driver::observation::{Observation, listed};
 use crate::driver::owner::{DriverKind, Owner};
-use crate::driver::plan::Ledger;
+use crate::driver::plan::Inventory;
 use crate::model::event::Event;
 use crate::rules::table::DRIVER_SPEC;
 
@@ -31,8 +31,8 @@ pub struct Pass<'a> {
     pub owner: Owner,
     /// The driver resource, as last read or written.
     pub resource: Value,
-    pub ledger: Ledger,
-    pub outcome: Outcome,
+    pub inventory: Inventory,
+    pub observed: Observation,
     pub interests: HashSet<Interest>,
     pub settled: Fingerprints,
     /// What this pass has created, updated and deleted.
@@ -55,8 +55,8 @@ impl<'a> Pass<'a> {
             engine,
             owner,
             resource,
-            ledger: Ledger::default(),
-            outcome: Outcome::default(),
+            inventory: Inventory::default(),
+            observed: Observation::default(),
             interests: HashSet::new(),
             settled,
             created: BTreeSet::new(),
@@ -70,7 +70,7 @@ impl<'a> Pass<'a> {
 
     /// Says what was done, and arranges for the next wake-up. A pass that was cut short is not
     /// `complete`, and has not met all that the driver depends on.
-    pub fn end(mut self, complete: bool) -> Outcome {
+    pub fn end(mut self, complete: bool) -> Observation {
         for (reason, objects) in
             [("Created", &self.created), ("Updated", &self.updated), ("Deleted", &self.deleted)]
         {
@@ -83,7 +83,7 @@ impl<'a> Pass<'a> {
             self.engine.settled.lock().insert(self.owner.key.clone(), self.settled);
             self.engine.wakeups.declare(&self.owner, self.interests, complete);
         }
-        self.outcome
+        self.observed
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -135,10 +135,10 @@ impl<'a> Pass<'a> {
         Ok(self.engine.gateway.at(&served.resource, id))
     }
 
-    /// Watches the ledger's objects, and looks at how its workloads are doing.
+    /// Watches the inventory's objects, and looks at how its workloads are doing.
     pub async fn observe(&mut self) -> anyhow::Result<()> {
         let mut workloads = Vec::new();
-        for id in &self.ledger.objects {
+        for id in &self.inventory.objects {
             if let Some(served) = self.engine.gateway.served(id).await? {
                 self.interests.insert(Interest { resource: served.resource, among: Among::Owned });
             }
@@ -146,23 +146,23 @@ impl<'a> Pass<'a> {
         }
         self.read(workloads.clone()).await?;
         let health = |id| Health::of(id, self.live(id).filter(|live| self.owner.owns(live)));
-        self.outcome.workloads = workloads.iter().map(health).collect();
+        self.observed.workloads = workloads.iter().map(health).collect();
         Ok(())
     }
 
-    /// Makes a failure part of the outcome, unless it only calls for another try.
-    pub fn absorb(&mut self, result: anyhow::Result<()>) -> anyhow::Result<()> {
-        self.outcome.failures.extend(failure(result)?);
+    /// Makes a failure part of the observation, unless it only calls for another try.
+    pub fn record_failure(&mut self, result: anyhow::Result<()>) -> anyhow::Result<()> {
+        self.observed.failures.extend(failure(result)?);
         Ok(())
     }
 
-    /// Stores the ledger, before anything is done that it must outlast. That of IBM's resources
+    /// Stores the inventory, before anything is done that it must outlast. That of IBM's resources
     /// follows from their names.
-    pub async fn save_ledger(&mut self) -> anyhow::Result<()> {
+    pub async fn save_inventory(&mut self) -> anyhow::Result<()> {
         if self.owner.kind != DriverKind::Managed {
             return Ok(());
         }
-        self.set_status(json!(self.ledger)).await
+        self.set_status(json!(self.inventory)).await
     }
 
     /// Writes those fields of the resource's status that differ.

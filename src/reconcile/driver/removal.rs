@@ -8,26 +8,26 @@ use super::pass::Pass;
 use super::wakeups::{Among, Interest};
 use crate::driver::managed::State;
 use crate::driver::object::{ObjectId, Part, is_terminating};
-use crate::driver::outcome::NAMED;
+use crate::driver::observation::NAMED;
 use crate::driver::owner::is_forced;
-use crate::driver::plan::removal::{is_awaited, surplus, vital};
+use crate::driver::plan::removal::{is_awaited, still_needed, surplus};
 use crate::driver::usage;
 use crate::model::Key;
 use crate::model::resource::STORAGE_CLASSES;
 
 impl Pass<'_> {
-    /// Deletes the ledger's objects that are not among those `applied`.
+    /// Deletes the inventory's objects that are not among those `applied`.
     pub async fn prune(&mut self, applied: &[ObjectId], classes: State) -> anyhow::Result<()> {
         let mut unwanted = self.deletable(applied, classes).await?;
-        let vital = vital(&unwanted, applied, |id| self.live(id));
-        if !vital.is_empty() && self.is_in_use().await? {
-            unwanted.retain(|id| !vital.contains(id));
+        let still_needed = still_needed(&unwanted, applied, |id| self.live(id));
+        if !still_needed.is_empty() && self.is_in_use().await? {
+            unwanted.retain(|id| !still_needed.contains(id));
         }
         self.delete(&unwanted).await?;
         if classes != State::Unmanaged {
-            self.ledger.replacing.retain(|class| {
+            self.inventory.replacing.retain(|class| {
                 let id = ObjectId::at(STORAGE_CLASSES, &Key::cluster(&class.name));
-                applied.contains(&id) || is_awaited(&id, &self.outcome.waiting)
+                applied.contains(&id) || is_awaited(&id, &self.observed.waiting)
             });
         }
         Ok(())
@@ -36,33 +36,33 @@ impl Pass<'_> {
     /// Deletes the whole driver and lets go of the resource. Returns false if the driver is in use,
     /// and then has deleted nothing.
     pub async fn remove(&mut self, classes: State) -> anyhow::Result<bool> {
-        let ledger = self.ledger.clone();
+        let inventory = self.inventory.clone();
         let everything = self.deletable(&[], classes).await?;
         if !everything.is_empty() && self.is_in_use().await? {
-            self.ledger = ledger;
+            self.inventory = inventory;
             return Ok(false);
         }
         self.delete(&everything).await?;
-        self.ledger.replacing.clear();
+        self.inventory.replacing.clear();
         self.set_finalizer(false).await?;
-        self.outcome.removed = true;
+        self.observed.removed = true;
         Ok(true)
     }
 
     /// The objects to delete so that only those `wanted` stay, in order. Those that are gone, or are
-    /// no longer this driver's, leave the ledger.
+    /// no longer this driver's, leave the inventory.
     async fn deletable(
         &mut self,
         wanted: &[ObjectId],
         classes: State,
     ) -> anyhow::Result<Vec<ObjectId>> {
-        let mut unwanted = surplus(&self.ledger.objects, wanted, &self.outcome.waiting);
+        let mut unwanted = surplus(&self.inventory.objects, wanted, &self.observed.waiting);
         unwanted.retain(|id| id.part() != Part::Class || classes != State::Unmanaged);
         self.read(unwanted.clone()).await?;
         let (ours, others): (Vec<_>, Vec<_>) = unwanted.into_iter().partition(|id| {
             self.live(id).is_some_and(|live| self.owner.owns(live) && !is_terminating(live))
         });
-        self.ledger.objects.retain(|id| !others.contains(id));
+        self.inventory.objects.retain(|id| !others.contains(id));
         Ok(ours)
     }
 
@@ -76,23 +76,23 @@ impl Pass<'_> {
                     .with_context(|| format!("cannot delete {id}"))?;
             }
             self.note(id, None);
-            self.ledger.objects.remove(id);
+            self.inventory.objects.remove(id);
             self.deleted.insert(id.clone());
         }
         Ok(())
     }
 
-    /// Looks for what still needs the driver, and notes it in the outcome.
+    /// Looks for what still needs the driver, and notes it in the observation.
     async fn is_in_use(&mut self) -> anyhow::Result<bool> {
         let Some(driver) = self.owner.csi_driver().filter(|_| !is_forced(&self.resource)) else {
             return Ok(false);
         };
-        let (cluster, blockers) = (&self.engine.manager.cluster, &mut self.outcome.blockers);
+        let (cluster, blockers) = (&self.engine.manager.cluster, &mut self.observed.blockers);
         if !blockers.is_empty() {
             return Ok(true);
         }
         // A resource that is not named after its CSIDriver must not put that one's volumes at risk.
-        let registered = self.ledger.objects.iter().filter(|id| id.part() == Part::Registration);
+        let registered = self.inventory.objects.iter().filter(|id| id.part() == Part::Registration);
         let drivers: BTreeSet<&str> =
             registered.map(|id| id.name.as_str()).chain([driver]).collect();
         let searches: Vec<_> = usage::USERS

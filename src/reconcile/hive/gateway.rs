@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::hive::api::keys;
-use crate::hive::machine::{Action, Address, Change, Kind};
+use crate::hive::machine::{Action, Address, Kind, Verb};
 
 pub struct Gateway {
     client: Client,
@@ -77,16 +77,16 @@ impl Gateway {
         let (request, name) = (request(resource, &action.target), &action.target.name);
         let field_manager = Some(FIELD_MANAGER.to_owned());
         let patching = PatchParams { field_manager: field_manager.clone(), ..Default::default() };
-        let request = match &action.change {
-            Change::Create(object) => {
+        let request = match &action.verb {
+            Verb::Create(object) => {
                 let creating = PostParams { field_manager, dry_run: false };
                 request.create(&creating, object.to_string().into_bytes())
             }
-            Change::Patch(patch) => request.patch(name, &patching, &Patch::Merge(patch)),
-            Change::PatchStatus(patch) => {
+            Verb::Patch(patch) => request.patch(name, &patching, &Patch::Merge(patch)),
+            Verb::PatchStatus(patch) => {
                 request.patch_subresource("status", name, &patching, &Patch::Merge(patch))
             }
-            Change::Delete { version, foreground } => {
+            Verb::Delete { version, foreground } => {
                 let deleting = DeleteParams {
                     // Never the default, which would leave a Job's pods behind.
                     propagation_policy: Some(if *foreground {

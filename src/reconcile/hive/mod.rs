@@ -24,7 +24,7 @@ use self::wakeups::{Metadata, Wakeups};
 use super::{Manager, drive, is_stale};
 use crate::cluster::api;
 use crate::config::Mode;
-use crate::hive::machine::{self, Action, Change, Facts, Kind, Query, Settings, Step};
+use crate::hive::machine::{self, Action, Kind, Query, Reads, Settings, Step, Verb};
 use crate::hooks;
 use crate::model::Key;
 use crate::model::event::Event;
@@ -92,7 +92,7 @@ impl State {
             state: &self,
             identity: &deployment.metadata,
             key,
-            facts: Facts::default(),
+            reads: Reads::default(),
             rest: RESYNC,
         };
         pass.run().await.map(Next::requeue)
@@ -104,7 +104,7 @@ struct Pass<'a> {
     state: &'a State,
     identity: &'a ObjectMeta,
     key: Key,
-    facts: Facts,
+    reads: Reads,
     /// The longest that the rest may be.
     rest: Duration,
 }
@@ -126,7 +126,7 @@ impl Pass<'_> {
         let mut writes = 0;
         loop {
             let now = Timestamp::now();
-            match machine::next(&address, &self.facts, settings, now)? {
+            match machine::next(&address, &self.reads, settings, now)? {
                 Step::Read(query) => self.read(query).await?,
                 Step::Write(action) if writes == MAX_WRITES => {
                     bail!(
@@ -156,7 +156,7 @@ impl Pass<'_> {
             Query::Object(address) | Query::Labelled(address) => address,
             Query::Signature(image) => {
                 let verdict = self.verify(image).await;
-                self.facts.learn_signature(image.clone(), verdict);
+                self.reads.learn_signature(image.clone(), verdict);
                 return Ok(());
             }
         };
@@ -173,7 +173,7 @@ impl Pass<'_> {
         if found.is_none() {
             self.rest = DISCOVER_AGAIN;
         }
-        self.facts.learn(query, found.unwrap_or_default());
+        self.reads.learn(query, found.unwrap_or_default());
         Ok(())
     }
 
@@ -194,17 +194,16 @@ impl Pass<'_> {
         let resource =
             gateway.resource(&action.target.kind).await?.context("its kind is not served")?;
         // On a create, "not found" is about the kind, and reading again would not help.
-        let kind_is_missing = |error: &_| {
-            matches!(action.change, Change::Create(_)) && api::status(error) == Some(404)
-        };
+        let kind_is_missing =
+            |error: &_| matches!(action.verb, Verb::Create(_)) && api::status(error) == Some(404);
         match gateway.apply(&resource, action).await {
             Ok(()) => {
                 tracing::info!(controller = "hive", object = %self.key, %action, "done");
                 action.events.iter().cloned().for_each(|event| self.publish(event));
-                self.facts.forget(&action.target);
+                self.reads.forget(&action.target);
             }
             Err(error) if is_stale(&error) && !kind_is_missing(&error) => {
-                self.facts = Facts::default();
+                self.reads = Reads::default();
             }
             Err(error) => return self.failed(format!("cannot {action}"), error),
         }

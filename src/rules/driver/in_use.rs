@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::driver::object::ObjectId;
-use crate::driver::outcome::{NAMED, listed};
+use crate::driver::observation::{NAMED, listed};
 use crate::driver::owner::{DriverKind, FORCE_REMOVAL, Owner, is_forced};
 use crate::driver::usage;
 use crate::model::Key;

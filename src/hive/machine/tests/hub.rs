@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
 use crate::hive::api::keys;
-use crate::hive::machine::pass::encode;
-use crate::hive::machine::{self, Action, Address, Change, Facts, Kind, Query, Settings, Step};
+use crate::hive::machine::walk::encode;
+use crate::hive::machine::{self, Action, Address, Kind, Query, Reads, Settings, Step, Verb};
 use crate::input::yaml;
 use crate::model::event::Event;
 
@@ -190,12 +190,12 @@ impl Hub {
     /// The write that a newly started machine wants, or else its wake-up.
     pub fn plan(&mut self) -> Result<Box<Action>, Option<Timestamp>> {
         // Answering its usual questions beforehand only saves time.
-        let mut facts = Facts::default();
-        self.asked.iter().for_each(|query| self.answer(query, &mut facts));
-        self.plan_with(&mut facts)
+        let mut reads = Reads::default();
+        self.asked.iter().for_each(|query| self.answer(query, &mut reads));
+        self.plan_with(&mut reads)
     }
 
-    fn plan_with(&mut self, facts: &mut Facts) -> Result<Box<Action>, Option<Timestamp>> {
+    fn plan_with(&mut self, reads: &mut Reads) -> Result<Box<Action>, Option<Timestamp>> {
         let proxy = Proxy { https: "http://proxy.example".into(), ..Proxy::default() };
         loop {
             let settings = Settings {
@@ -204,12 +204,12 @@ impl Hub {
                 proxy: Some(&proxy),
                 check_install_config: true,
             };
-            let query = match machine::next(&demo(), facts, settings, self.now).unwrap() {
+            let query = match machine::next(&demo(), reads, settings, self.now).unwrap() {
                 Step::Write(action) => return Ok(action),
                 Step::Rest { wake } => return Err(wake),
                 Step::Read(query) => query,
             };
-            self.answer(&query, facts);
+            self.answer(&query, reads);
             self.asked.insert(query);
             match self.interruption.take() {
                 Some((0, happen)) => happen(self),
@@ -218,10 +218,10 @@ impl Hub {
         }
     }
 
-    fn answer(&self, query: &Query, facts: &mut Facts) {
+    fn answer(&self, query: &Query, reads: &mut Reads) {
         let found = match query {
             Query::Signature(image) => {
-                return facts.learn_signature(image.clone(), self.signature.clone());
+                return reads.learn_signature(image.clone(), self.signature.clone());
             }
             Query::Object(address) => {
                 assert!(!address.name.is_empty() && !address.name.contains('/'), "{address}");
@@ -232,7 +232,7 @@ impl Hub {
                 .filter(|found| found["metadata"]["labels"][keys::DEPLOYMENT_LABEL] == "demo")
                 .collect(),
         };
-        facts.learn(query.clone(), found);
+        reads.learn(query.clone(), found);
     }
 
     /// Makes the write as the API server would. Says whether it was accepted.
@@ -240,19 +240,19 @@ impl Hub {
         let target = &action.target;
         let stored = self.get(target)["metadata"]["resourceVersion"].as_str();
         let is_current = |read: Option<&str>| stored.is_some() && read == stored;
-        match &action.change {
-            Change::Create(body) if stored.is_none() => {
+        match &action.verb {
+            Verb::Create(body) if stored.is_none() => {
                 if target.kind == Kind::ClusterProvision {
                     self.attempts.push(body["spec"]["attempt"].as_i64().unwrap());
                 }
                 self.put(target, body);
             }
-            Change::Patch(patch) | Change::PatchStatus(patch)
+            Verb::Patch(patch) | Verb::PatchStatus(patch)
                 if is_current(patch["metadata"]["resourceVersion"].as_str()) =>
             {
                 self.put(target, patch);
             }
-            Change::Delete { version, foreground } if is_current(version.as_deref()) => {
+            Verb::Delete { version, foreground } if is_current(version.as_deref()) => {
                 if *foreground {
                     self.put(target, &json!({"metadata": {"finalizers": ["foregroundDeletion"]}}));
                 }
@@ -267,11 +267,11 @@ impl Hub {
 
     /// Runs the machine until it rests, and gives the time until it wants to wake.
     pub fn settle(&mut self) -> Option<SignedDuration> {
-        let mut facts = Facts::default();
+        let mut reads = Reads::default();
         for _ in 0..50 {
-            match self.plan_with(&mut facts) {
-                Ok(action) if self.apply(&action) => facts.forget(&action.target),
-                Ok(_) => facts = Facts::default(),
+            match self.plan_with(&mut reads) {
+                Ok(action) if self.apply(&action) => reads.forget(&action.target),
+                Ok(_) => reads = Reads::default(),
                 Err(wake) => return wake.map(|wake| wake.duration_since(self.now)),
             }
         }

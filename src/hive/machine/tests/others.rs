@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::hub::{Hub, at, demo};
-use crate::hive::machine::pass::encode;
+use crate::hive::machine::walk::encode;
 use crate::hive::machine::{Address, Kind};
 
 impl Hub {

@@ -11,7 +11,7 @@ pub const NAMED: usize = 10;
 const LONGEST: usize = 2000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
+pub struct Observation {
     pub failures: Vec<String>,
     pub class_failures: Vec<String>,
     pub workloads: Vec<Health>,
@@ -25,7 +25,7 @@ pub struct Outcome {
     pub removed: bool,
 }
 
-impl Outcome {
+impl Observation {
     /// Everything that went wrong, in one message.
     pub fn failure(&self) -> Option<String> {
         listed(self.failures.iter().chain(&self.class_failures), "; ")

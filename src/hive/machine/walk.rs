@@ -1,7 +1,7 @@
-//! One walk through the life cycle, from the top, as far as the facts allow.
+//! One walk through the life cycle, from the top, as far as the reads allow.
 //!
 //! The steps read like ordinary code that talks to an API server. Each read that has no answer
-//! yet, and each write, leaves through `?` as a [`Halt`]; the next walk gets further.
+//! yet, and each write, leaves through `?` as a [`Break`]; the next walk gets further.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
@@ -10,13 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::conditions::Conditions;
-use super::{Action, Address, Facts, Kind, Query, Settings, Unreadable};
+use super::{Action, Address, Kind, Query, Reads, Settings, Unreadable};
 use crate::hive::api::cluster_deployment::Status;
 use crate::hive::api::related::Object;
 use crate::hive::api::{self, ClusterDeployment};
 
 /// Why a walk ended early.
-pub(super) enum Halt {
+pub(super) enum Break {
     Read(Query),
     Write(Box<Action>),
     /// Nothing further can happen yet.
@@ -24,29 +24,29 @@ pub(super) enum Halt {
     Unreadable(Box<Unreadable>),
 }
 
-impl From<Box<Action>> for Halt {
+impl From<Box<Action>> for Break {
     fn from(action: Box<Action>) -> Self {
         Self::Write(action)
     }
 }
 
-pub(super) type Flow<T = ()> = Result<T, Halt>;
+pub(super) type Flow<T = ()> = Result<T, Break>;
 
-pub(super) struct Pass<'a> {
+pub(super) struct Walk<'a> {
     pub cd: &'a ClusterDeployment,
     pub settings: Settings<'a>,
     /// The status as it should be, but for its conditions.
     pub status: Status,
     pub conditions: Conditions<'a>,
-    facts: &'a Facts,
+    reads: &'a Reads,
     now: Timestamp,
     wake: Option<Timestamp>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Walk<'a> {
     pub fn new(
         cd: &'a ClusterDeployment,
-        facts: &'a Facts,
+        reads: &'a Reads,
         settings: Settings<'a>,
         now: Timestamp,
     ) -> Self {
@@ -55,7 +55,7 @@ impl<'a> Pass<'a> {
             settings,
             status: cd.status.clone(),
             conditions: Conditions::new(&cd.status.conditions),
-            facts,
+            reads,
             now,
             wake: None,
         }
@@ -85,67 +85,67 @@ impl<'a> Pass<'a> {
     }
 
     /// An object in the ClusterDeployment's namespace.
-    pub fn key(&self, kind: Kind, name: &str) -> Address {
+    pub fn id(&self, kind: Kind, name: &str) -> Address {
         kind.at(self.cd.namespace(), name)
     }
 
     /// The object of this kind that has the ClusterDeployment's name.
-    pub fn namesake(&self, kind: Kind) -> Address {
-        self.key(kind, self.cd.name())
+    pub fn same_name(&self, kind: Kind) -> Address {
+        self.id(kind, self.cd.name())
     }
 
     fn found(&self, query: Query) -> Flow<&'a [Value]> {
-        self.facts.found(&query).ok_or(Halt::Read(query))
+        self.reads.found(&query).ok_or(Break::Read(query))
     }
 
-    fn stored(&self, key: &Address) -> Flow<Option<&'a Value>> {
-        if !key.is_possible() {
+    fn stored(&self, id: &Address) -> Flow<Option<&'a Value>> {
+        if !id.is_possible() {
             return Ok(None);
         }
-        Ok(self.found(Query::Object(key.clone()))?.first())
+        Ok(self.found(Query::Object(id.clone()))?.first())
     }
 
-    pub fn get<T: DeserializeOwned>(&self, key: &Address) -> Flow<Option<T>> {
-        self.stored(key)?.map(|value| view(key, value)).transpose()
+    pub fn get<T: DeserializeOwned>(&self, id: &Address) -> Flow<Option<T>> {
+        self.stored(id)?.map(|value| view(id, value)).transpose()
     }
 
     /// An object whose spec is of no interest.
-    pub fn object(&self, key: &Address) -> Flow<Option<Object>> {
-        self.get(key)
+    pub fn object(&self, id: &Address) -> Flow<Option<Object>> {
+        self.get(id)
     }
 
     /// The objects of this kind that are labelled with the ClusterDeployment's name.
     pub fn labelled<T: DeserializeOwned>(&self, kind: Kind) -> Flow<Vec<T>> {
-        let key = self.namesake(kind);
-        let found = self.found(Query::Labelled(key.clone()))?;
-        found.iter().map(|value| view(&key, value)).collect()
+        let id = self.same_name(kind);
+        let found = self.found(Query::Labelled(id.clone()))?;
+        found.iter().map(|value| view(&id, value)).collect()
     }
 
     /// One value of a Secret, or a sentence that says what is missing.
-    pub fn secret_value(&self, key: &Address, entry: &str) -> Flow<Result<Vec<u8>, String>> {
-        let Some(secret) = self.object(key)? else {
-            return Ok(Err(format!("{key} does not exist; create it")));
+    pub fn secret_value(&self, id: &Address, entry: &str) -> Flow<Result<Vec<u8>, String>> {
+        let Some(secret) = self.object(id)? else {
+            return Ok(Err(format!("{id} does not exist; create it")));
         };
         let value = secret.secret_value(entry).filter(|value| !value.is_empty());
-        Ok(value.ok_or_else(|| format!("{key} has nothing under the key {entry}; add it")))
+        Ok(value.ok_or_else(|| format!("{id} has nothing under the key {entry}; add it")))
     }
 
     pub fn signature(&self, image: &str) -> Flow<&'a Result<(), String>> {
-        let verdict = self.facts.signature(image);
-        verdict.ok_or_else(|| Halt::Read(Query::Signature(image.to_owned())))
+        let verdict = self.reads.signature(image);
+        verdict.ok_or_else(|| Break::Read(Query::Signature(image.to_owned())))
     }
 
     /// Creates the object unless it exists.
-    pub fn create_once(&self, key: Address, body: &Value) -> Flow {
-        match self.stored(&key)? {
+    pub fn create_once(&self, id: Address, body: &Value) -> Flow {
+        match self.stored(&id)? {
             Some(_) => Ok(()),
-            None => Err(Action::create(key, body).into()),
+            None => Err(Action::create(id, body).into()),
         }
     }
 
     /// Applies a merge patch to the object, if it exists and the patch would change it.
-    pub fn patch(&self, key: Address, patch: Value) -> Flow {
-        let Some(stored) = self.stored(&key)? else {
+    pub fn patch(&self, id: Address, patch: Value) -> Flow {
+        let Some(stored) = self.stored(&id)? else {
             return Ok(());
         };
         let mut patched = stored.clone();
@@ -153,12 +153,12 @@ impl<'a> Pass<'a> {
         if patched == *stored {
             return Ok(());
         }
-        let read: Object = view(&key, stored)?;
-        Err(Action::patch(key, &read.metadata, patch).into())
+        let read: Object = view(&id, stored)?;
+        Err(Action::patch(id, &read.metadata, patch).into())
     }
 
     pub fn patch_deployment(&self, patch: Value) -> Flow {
-        self.patch(self.namesake(Kind::ClusterDeployment), patch)
+        self.patch(self.same_name(Kind::ClusterDeployment), patch)
     }
 
     /// Deletes the object, unless that is already under way.
@@ -166,8 +166,8 @@ impl<'a> Pass<'a> {
         if read.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let key = self.key(kind, read.name.as_deref().unwrap_or_default());
-        Err(Action::delete(key, read, false).into())
+        let id = self.id(kind, read.name.as_deref().unwrap_or_default());
+        Err(Action::delete(id, read, false).into())
     }
 
     /// The write that brings the stored status up to date, if it is not.
@@ -177,15 +177,15 @@ impl<'a> Pass<'a> {
         if status == self.cd.status {
             return None;
         }
-        let key = self.namesake(Kind::ClusterDeployment);
-        let mut action = Action::patch_status(key, &self.cd.metadata, &json!(status));
-        action.events = self.conditions.new_troubles();
+        let id = self.same_name(Kind::ClusterDeployment);
+        let mut action = Action::patch_status(id, &self.cd.metadata, &json!(status));
+        action.events = self.conditions.new_warnings();
         Some(action)
     }
 }
 
-fn view<T: DeserializeOwned>(key: &Address, value: &Value) -> Flow<T> {
-    api::read(value).map_err(|error| Halt::Unreadable(Box::new(Unreadable::new(key, &error))))
+fn view<T: DeserializeOwned>(id: &Address, value: &Value) -> Flow<T> {
+    api::read(value).map_err(|error| Break::Unreadable(Box::new(Unreadable::new(id, &error))))
 }
 
 /// A value as a Secret's `data` holds it.

@@ -122,7 +122,7 @@ impl fmt::Display for Address {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
-    /// The object at this key, if there is one.
+    /// The object at this address, if there is one.
     Object(Address),
     /// The objects of this kind and namespace that are labelled with this ClusterDeployment name.
     Labelled(Address),
@@ -132,12 +132,12 @@ pub enum Query {
 
 /// The answers to queries. They include Secrets, so they last for one pass and cannot be printed.
 #[derive(Default)]
-pub struct Facts {
+pub struct Reads {
     objects: HashMap<Query, Vec<Value>>,
     signatures: HashMap<String, Result<(), String>>,
 }
 
-impl Facts {
+impl Reads {
     pub fn learn(&mut self, query: Query, found: Vec<Value>) {
         self.objects.insert(query, found);
     }

@@ -7,24 +7,24 @@ use serde_json::json;
 use super::gateway::Effect;
 use super::install::refused;
 use super::pass::{Pass, unless_changed};
-use crate::driver::object::{Manifest, ObjectId};
+use crate::driver::object::{DriverManifest, ObjectId};
 use crate::driver::{plan, refusal};
 
-pub struct Rehearsal {
+pub struct DryRun {
     invalid: BTreeSet<ObjectId>,
     is_installed: bool,
 }
 
-impl Rehearsal {
+impl DryRun {
     pub fn passed(&self) -> bool {
         self.invalid.is_empty()
     }
 
     /// After a failure nothing is upgraded or added, but what is installed is kept in repair.
-    pub fn allows(&self, pass: &Pass<'_>, manifest: &Manifest) -> bool {
+    pub fn allows(&self, pass: &Pass<'_>, manifest: &DriverManifest) -> bool {
         let is_repair = || match pass.live(&manifest.id) {
             Some(live) => plan::was_applied(&manifest.body, live),
-            None => self.is_installed && pass.ledger.objects.contains(&manifest.id),
+            None => self.is_installed && pass.inventory.objects.contains(&manifest.id),
         };
         self.passed() || (!self.invalid.contains(&manifest.id) && is_repair())
     }
@@ -33,14 +33,14 @@ impl Rehearsal {
 impl Pass<'_> {
     /// Reports each write that the API server calls invalid. Other refusals may pass, as when a
     /// namespace is among the manifests.
-    pub async fn rehearse(&mut self, manifests: &[Manifest]) -> anyhow::Result<Rehearsal> {
+    pub async fn dry_run(&mut self, manifests: &[DriverManifest]) -> anyhow::Result<DryRun> {
         let mut invalid = BTreeSet::new();
         for manifest in manifests {
             let id = &manifest.id;
-            let Some(change) = self.due(manifest) else { continue };
+            let Some(writes) = self.pending_writes(manifest) else { continue };
             let target = self.target(id).await?;
             // Who owns which field decides what the apply removes, and changes nothing by itself.
-            if let Some(entries) = change.managed_fields()
+            if let Some(entries) = writes.managed_fields()
                 && self.may_write(manifest).await.unwrap_or(false)
                 && let Some(live) = self.live(id)
             {
@@ -49,14 +49,14 @@ impl Pass<'_> {
                     target.merge(&patch).await.map_err(|error| refused(manifest, error))?;
                 self.note(id, Some(stored));
             }
-            if let Err(error) = target.apply(&change.body, Effect::DryRun).await
+            if let Err(error) = target.apply(&writes.body, Effect::DryRun).await
                 && matches!(&error, kube::Error::Api(status) if refusal::is_invalid(status))
             {
-                self.absorb(Err(refused(manifest, error)))?;
+                self.record_failure(Err(refused(manifest, error)))?;
                 invalid.insert(id.clone());
             }
         }
         let mut live = manifests.iter().filter_map(|manifest| self.live(&manifest.id));
-        Ok(Rehearsal { invalid, is_installed: live.any(|live| self.owner.owns(live)) })
+        Ok(DryRun { invalid, is_installed: live.any(|live| self.owner.owns(live)) })
     }
 }

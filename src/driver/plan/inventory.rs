@@ -10,7 +10,7 @@ use crate::driver::object::{ObjectId, Part};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Ledger {
+pub struct Inventory {
     /// The driver's objects. One is deleted only if it is listed here and has the driver's labels, so
     /// a copy that someone made of it, labels and all, is safe.
     #[schemars(with = "Vec<ObjectId>")]
@@ -19,12 +19,12 @@ pub struct Ledger {
     pub replacing: Vec<Replacement>,
 }
 
-impl Ledger {
+impl Inventory {
     /// Lists those of `ids` that may be deleted one day, in place of the same objects under other
     /// API versions.
     pub fn record(&mut self, ids: &[ObjectId]) {
         let identities: BTreeSet<_> = ids.iter().map(ObjectId::identity).collect();
         self.objects.retain(|id| !identities.contains(&id.identity()));
-        self.objects.extend(ids.iter().filter(|id| id.part() != Part::Lasting).cloned());
+        self.objects.extend(ids.iter().filter(|id| id.part() != Part::Retained).cloned());
     }
 }
