@@ -2,6 +2,7 @@
 //!
 //! Any manifest may hold a credential: an environment variable, an argument, a class's parameter.
 
+use http::StatusCode;
 use kube::core::Status;
 use kube::core::response::StatusCause;
 
@@ -17,16 +18,18 @@ const MORE: &str = "kubectl apply --dry-run=server says more";
 
 /// Whether the fault is in the object, so that sending it again cannot help.
 pub fn is_invalid(status: &Status) -> bool {
-    matches!(status.code, 400 | 422) || status.message.contains(MISFIT)
+    status.is_invalid() || status.code == StatusCode::BAD_REQUEST || status.message.contains(MISFIT)
 }
 
 pub fn without_values(status: &Status) -> String {
     let message = status.message.as_str();
-    if let Some((denier, _)) = message.split_once(DENIAL).filter(|_| is_from_admission(message)) {
+    if is_from_admission(message)
+        && let Some((denier, _)) = message.split_once(DENIAL)
+    {
         return format!("{denier} denied the request ({MORE})");
     }
     let is_outage = OUTAGES.iter().any(|words| message.contains(words));
-    if !is_invalid(status) && (status.code != 500 || is_outage) {
+    if !is_invalid(status) && (status.code != StatusCode::INTERNAL_SERVER_ERROR || is_outage) {
         return message.to_owned();
     }
     let faults = if message.contains(MISFIT) {

@@ -40,7 +40,7 @@ impl Install {
         keep_workers: bool,
     ) -> Value {
         let mut fresh = workload.clone();
-        if let Some(live) = live.filter(|_| keep_workers) {
+        if keep_workers && let Some(live) = live {
             for_each_container(&mut fresh, live, copy_workers);
         }
         let cause = json::digest(&json!([at(&fresh, POD), account.uid, self.pull_secrets()]));

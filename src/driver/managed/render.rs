@@ -207,9 +207,11 @@ struct Filler<'a> {
 impl Filler<'_> {
     /// The values in a workload's pod template are left to the hooks, so that each is replaced once.
     fn object(&mut self, object: &mut Value) -> Result<(), TooLarge> {
-        let is_workload = ObjectId::of(object).part().is_workload();
-        let template =
-            object.pointer_mut("/spec/template").filter(|_| is_workload).map(Value::take);
+        let template = if ObjectId::of(object).part().is_workload() {
+            object.pointer_mut("/spec/template").map(Value::take)
+        } else {
+            None
+        };
         self.value(object, true)?;
         if let Some(mut template) = template {
             self.value(&mut template, false)?;

@@ -80,9 +80,9 @@ pub fn choose_default(class: &mut Value, stored: &Value, other_default: bool) {
         for key in DEFAULT_ANNOTATIONS {
             // Leaving out an annotation that Plimsoll once applied would remove it.
             let repeat = has_choice(class) || fields::is_applied(stored, ANNOTATIONS, key);
-            match json::entry(stored, ANNOTATIONS, key).filter(|_| repeat) {
-                Some(value) => wanted.insert(key.to_owned(), value.to_owned()),
-                None => wanted.remove(key),
+            match json::entry(stored, ANNOTATIONS, key) {
+                Some(value) if repeat => wanted.insert(key.to_owned(), value.to_owned()),
+                _ => wanted.remove(key),
             };
         }
     } else if other_default || json::entry(stored, ANNOTATIONS, CHOICE) == Some("false") {

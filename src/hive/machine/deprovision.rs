@@ -88,7 +88,7 @@ fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
     let cd = walk.cd;
     let fake = cd.flag(keys::FAKE_CLUSTER);
     metadata::backfill_platform(walk, metadata)?;
-    if let Some(field) = missing_field(cd, metadata).filter(|_| !fake) {
+    if !fake && let Some(field) = missing_field(cd, metadata) {
         let cause = format!("set spec.clusterMetadata.platform.{field}");
         return Err(blocked(walk, "ClusterMetadataIncomplete", &cause));
     }
@@ -99,6 +99,7 @@ fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
     // Without a usable metadata.json, Hive works from the request's own fields. A fake install
     // leaves one that is not usable.
     let usable = metadata::document(walk, metadata)?.is_some() && !fake;
+    let document = if usable { metadata.metadata_json_secret_ref.as_ref() } else { None };
     let mut object = ownership::child(cd, &json!({}));
     let legacy = cd.annotation(keys::LEGACY_DEPROVISION);
     let legacy = json!({"annotations": {keys::LEGACY_DEPROVISION: legacy}});
@@ -110,7 +111,7 @@ fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
             "clusterID": metadata.cluster_id,
             "clusterName": cd.spec.cluster_name,
             "baseDomain": cd.spec.base_domain,
-            "metadataJSONSecretRef": metadata.metadata_json_secret_ref.as_ref().filter(|_| usable),
+            "metadataJSONSecretRef": document,
             "platform": platform,
         },
     });

@@ -241,7 +241,7 @@ pub(super) fn stop(walk: &mut Walk) -> Flow {
         adopt(walk)?;
     }
     let current = current(walk)?;
-    if let Some(current) = current.as_ref().filter(|_| installing) {
+    if installing && let Some(current) = &current {
         metadata::record(walk, current)?;
         if deletion::may_create(walk)? {
             metadata::store_document(walk, current)?;

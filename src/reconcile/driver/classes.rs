@@ -67,9 +67,9 @@ impl Pass<'_> {
         let id = &manifest.id;
         let target = self.target(id).await?;
         let begun = self.inventory.replacing.iter().find(|earlier| earlier.name == id.name);
-        let rivals = match begun.filter(|_| is_terminating(old)) {
-            Some(earlier) => earlier.rivals.clone(),
-            None => self.other_defaults(&id.name).await?,
+        let rivals = match begun {
+            Some(earlier) if is_terminating(old) => earlier.rivals.clone(),
+            _ => self.other_defaults(&id.name).await?,
         };
         let replacement = Replacement::of(old, rivals);
         let trial = class::trial(&replacement.restore(&manifest.body, &replacement.rivals));

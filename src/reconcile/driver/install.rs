@@ -117,7 +117,10 @@ impl Pass<'_> {
         let live = self.live(&manifest.id);
         let is_settled =
             |live| self.settled.get(&manifest.id) == Some(&plan::fingerprint(&manifest.body, live));
-        plan::writes(&self.owner, &manifest.body, live).filter(|_| !live.is_some_and(is_settled))
+        if live.is_some_and(is_settled) {
+            return None;
+        }
+        plan::writes(&self.owner, &manifest.body, live)
     }
 
     /// Creates, adopts or repairs one object.

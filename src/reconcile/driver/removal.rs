@@ -84,9 +84,10 @@ impl Pass<'_> {
 
     /// Looks for what still needs the driver, and notes it in the observation.
     async fn is_in_use(&mut self) -> anyhow::Result<bool> {
-        let Some(driver) = self.owner.csi_driver().filter(|_| !is_forced(&self.resource)) else {
+        if is_forced(&self.resource) {
             return Ok(false);
-        };
+        }
+        let Some(driver) = self.owner.csi_driver() else { return Ok(false) };
         let (cluster, blockers) = (&self.engine.manager.cluster, &mut self.observed.blockers);
         if !blockers.is_empty() {
             return Ok(true);

@@ -13,10 +13,12 @@ use crate::rules::{Context, Halt, Lookup, Outcome, Verdict};
 pub fn spec(cx: &Context) -> Outcome {
     let sent: Value = cx.object()?;
     let Some(stored) = cx.old_object::<Value>()? else { return whole_spec(cx) };
+    let Some(kind) = DriverKind::of(&sent) else { return Ok(Verdict::default()) };
     // A resource that was stored before these checks can still be annotated, and get its finalizer.
-    let edited = DriverKind::of(&sent).filter(|_| at(&stored, "/spec") != at(&sent, "/spec"));
-    let mut findings =
-        edited.map(|kind| driver::check(kind, &sent, allowed(cx))).unwrap_or_default();
+    if at(&stored, "/spec") == at(&sent, "/spec") {
+        return Ok(Verdict::default());
+    }
+    let mut findings = driver::check(kind, &sent, allowed(cx));
     findings.retain(|finding| finding.field != "metadata.name");
     Ok(findings.into())
 }
