@@ -9,6 +9,7 @@ use super::State;
 use crate::driver::object::ObjectId;
 use crate::driver::observation::{Observation, listed};
 use crate::driver::plan::Inventory;
+use crate::model::event::Event;
 
 const PASS_FAILED: &str = "PassFailed";
 const ROLES_MISSING: &str = "RolesMissing";
@@ -116,24 +117,21 @@ impl Status {
     }
 }
 
-/// Whether an Event about `condition` is a warning, and its reason.
-pub fn headline(condition: &Condition) -> (bool, &'static str) {
-    match (condition.type_.as_str(), condition.status == "True") {
-        ("Available", true) => (false, "Available"),
-        ("Available", false) => (condition.reason != "Removed", "Unavailable"),
-        ("Progressing", true) => (false, "RollingOut"),
-        ("Progressing", false) => (false, "RolledOut"),
-        ("RemovalBlocked", true) => (true, "RemovalBlocked"),
-        (_, true) => (true, "Degraded"),
-        _ if condition.reason == ROLES_MISSING => (true, ROLES_MISSING),
-        _ => (false, "ConditionCleared"),
-    }
-}
-
-/// The note of an Event about `condition`.
-pub fn summary(Condition { type_, status, message, .. }: &Condition) -> String {
+/// The Event that tells of a change to `condition`.
+pub fn event(Condition { type_, status, reason, message, .. }: &Condition) -> Event {
     let separator = if message.is_empty() { "" } else { ": " };
-    format!("{type_} is {status}{separator}{message}")
+    let note = format!("{type_} is {status}{separator}{message}");
+    match (type_.as_str(), status == "True") {
+        ("Available", true) => Event::normal("Available", note),
+        ("Available", false) if reason == "Removed" => Event::normal("Unavailable", note),
+        ("Available", false) => Event::warning("Unavailable", note),
+        ("Progressing", true) => Event::normal("RollingOut", note),
+        ("Progressing", false) => Event::normal("RolledOut", note),
+        ("RemovalBlocked", true) => Event::warning("RemovalBlocked", note),
+        (_, true) => Event::warning("Degraded", note),
+        _ if reason == ROLES_MISSING => Event::warning(ROLES_MISSING, note),
+        _ => Event::normal("ConditionCleared", note),
+    }
 }
 
 fn available(observed: &Observation) -> ConditionState {

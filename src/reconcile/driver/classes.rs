@@ -12,6 +12,7 @@ use crate::driver::json::text;
 use crate::driver::object::{DriverManifest, is_terminating};
 use crate::driver::plan::class::{self, Replacement};
 use crate::model::Selection;
+use crate::model::event::Event;
 use crate::model::json::decode;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::STORAGE_CLASSES;
@@ -101,16 +102,15 @@ impl Pass<'_> {
         self.owner.label(&mut body);
         let created = self.target(id).await?.create(&body, Effect::Real).await;
         self.note(id, Some(created.map_err(|error| refused(manifest, error))?));
-        self.publish(
-            false,
+        self.publish(Event::normal(
             "ClassReplaced",
             format!("Deleted and created {id}, to change immutable fields"),
-        );
+        ));
         if let Some(successor) = replacement.successor(&rivals) {
             let note = format!(
                 "{id} is no longer the default, as {successor} was made default while it was being replaced"
             );
-            self.publish(true, "DefaultYielded", note);
+            self.publish(Event::warning("DefaultYielded", note));
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
 use crate::driver::{InvalidSpec, plan};
 use crate::model::Selection;
+use crate::model::event::Event;
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     pass.inventory.objects = Install::inventory(&pass.owner).into_iter().collect();
@@ -127,11 +128,10 @@ async fn replace_stuck_pod(pass: &mut Pass<'_>, stateful_set: &Value) -> anyhow:
     pass.read(vec![id.clone()]).await?;
     if let Some(pod) = pass.live(&id).filter(|pod| is_stuck(stateful_set, pod)) {
         pass.target(&id).await?.delete(pod).await.with_context(|| format!("cannot delete {id}"))?;
-        pass.publish(
-            false,
+        pass.publish(Event::normal(
             "StuckPodDeleted",
             format!("Deleted {id}, which was not ready and held up the rollout"),
-        );
+        ));
     }
     Ok(())
 }
@@ -148,7 +148,7 @@ async fn report(pass: &mut Pass<'_>, controller: Option<&Value>) -> anyhow::Resu
         if json::entry(&pass.resource, ANNOTATIONS, annotation) != value.as_deref() {
             pass.set_metadata(json!({"annotations": {annotation: value}})).await?;
             if let Some(note) = note {
-                pass.publish(true, reason, note);
+                pass.publish(Event::warning(reason, note));
             }
         }
     }
@@ -156,7 +156,10 @@ async fn report(pass: &mut Pass<'_>, controller: Option<&Value>) -> anyhow::Resu
     let is_running = text(&status, "/phase") == status::RUNNING;
     pass.set_status(status).await?;
     if is_running && !was_running {
-        pass.publish(false, status::RUNNING, "Every pod is up to date and available".to_owned());
+        pass.publish(Event::normal(
+            status::RUNNING,
+            "Every pod is up to date and available".to_owned(),
+        ));
     }
     Ok(())
 }

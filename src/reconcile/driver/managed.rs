@@ -39,8 +39,7 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         before.after(&pass.observed, pass.inventory.clone(), state, generation, Timestamp::now());
     pass.set_status(json!(after)).await?;
     for condition in after.changed_conditions(&before) {
-        let (is_warning, reason) = status::headline(condition);
-        pass.publish(is_warning, reason, status::summary(condition));
+        pass.publish(status::event(condition));
     }
     Ok(())
 }

@@ -75,7 +75,7 @@ impl<'a> Pass<'a> {
             [("Created", &self.created), ("Updated", &self.updated), ("Deleted", &self.deleted)]
         {
             if let Some(objects) = listed(objects, ", ") {
-                self.publish(false, reason, format!("{reason} {objects}"));
+                self.publish(Event::normal(reason, format!("{reason} {objects}")));
             }
         }
         if !self.is_released() {
@@ -199,13 +199,13 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    pub fn publish(&self, is_warning: bool, reason: &'static str, note: String) {
+    pub fn publish(&self, event: Event) {
         let regarding = self
             .owner
             .kind
             .resource()
             .reference(&self.owner.key, text(&self.resource, "/metadata/uid"));
-        self.engine.manager.cluster.publish(regarding, Event { is_warning, reason, note });
+        self.engine.manager.cluster.publish(regarding, event);
     }
 
     fn own_target(&self) -> Target<'_> {
