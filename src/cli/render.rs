@@ -127,11 +127,11 @@ async fn render(
         }
         let owner = Owner { kind, key: Key::new(text(&resource, "/metadata/namespace"), name) };
         InvalidSpec::unless_empty(Vec::from_iter(ibm::misplaced(&owner, &config.drivers.ibm)))?;
-        let install = Install::read(kind, &resource).map_err(InvalidSpec::from)?;
+        let install = Install::read(kind, &resource)?;
         return Ok(install.manifests(Site::new(&config.drivers.ibm, &cluster.snapshot())));
     }
 
-    let spec = ManagedDriver::read(&resource).map_err(InvalidSpec::from)?.spec;
+    let spec = ManagedDriver::read(&resource)?.spec;
     let mut inputs = DriverInputs::new(cluster, config);
     let settings = inputs.settings(&name, &spec).await?;
     if settings.management != State::Managed {

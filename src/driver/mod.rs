@@ -20,7 +20,6 @@ pub mod plan;
 pub mod refusal;
 pub mod usage;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use self::observation::listed;
@@ -52,12 +51,5 @@ pub fn check(kind: DriverKind, resource: &Value, allowed: &[String]) -> Vec<Find
         }
         _ => ibm::Install::read(kind, resource).map(|install| install.check(allowed)),
     };
-    findings.unwrap_or_else(|unreadable| vec![unreadable])
-}
-
-/// A typed view of `object`, or a finding that names the field that does not fit.
-pub fn read<'a, T: Deserialize<'a>>(object: &'a Value) -> Result<T, Finding> {
-    serde_path_to_error::deserialize(object).map_err(|error| {
-        Finding::deny(error.path().to_string(), crate::model::json::cause(error.inner()))
-    })
+    findings.unwrap_or_else(|error| vec![Finding::deny(error.field, error.cause)])
 }

@@ -1,6 +1,7 @@
 //! Decoding JSON into typed views, with errors that name the field and quote no value.
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// Why an object does not have the shape that a view expects.
@@ -13,16 +14,24 @@ pub struct DecodeError {
     pub malformed: bool,
 }
 
+impl From<serde_path_to_error::Error<serde_json::Error>> for DecodeError {
+    fn from(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
+        let (field, error) = (error.path().to_string(), error.inner());
+        Self { field, cause: cause(error), malformed: error.is_syntax() }
+    }
+}
+
 pub fn decode<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, DecodeError> {
     // Tracking the path is slow, so it is done only to explain a failure.
     serde_json::from_str(json.get()).or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.get()))
-            .map_err(|error| DecodeError {
-                field: error.path().to_string(),
-                cause: cause(error.inner()),
-                malformed: error.inner().is_syntax(),
-            })
+        let mut text = serde_json::Deserializer::from_str(json.get());
+        Ok(serde_path_to_error::deserialize(&mut text)?)
     })
+}
+
+/// As [`decode`], for JSON that is already parsed.
+pub fn decode_value<'a, T: Deserialize<'a>>(json: &'a Value) -> Result<T, DecodeError> {
+    T::deserialize(json).or_else(|_| Ok(serde_path_to_error::deserialize(json)?))
 }
 
 /// serde says `invalid type: string "VALUE", expected X at line 1 column 2`. Keep `expected X`.
@@ -46,7 +55,7 @@ pub fn cause(error: &serde_json::Error) -> String {
 }
 
 #[cfg(test)]
-pub fn raw(value: &serde_json::Value) -> Box<RawValue> {
+pub fn raw(value: &Value) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).unwrap()
 }
 

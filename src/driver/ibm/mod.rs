@@ -26,7 +26,7 @@ use super::owner::{DriverKind, Owner};
 use crate::config::drivers::Ibm;
 use crate::model::Key;
 use crate::model::change::Change;
-use crate::model::finding::Finding;
+use crate::model::json::{DecodeError, decode_value};
 use crate::model::meta::{Meta, MetaOnly};
 use crate::snapshot::Snapshot;
 
@@ -86,20 +86,20 @@ struct Unit<'a> {
 }
 
 impl Install {
-    pub fn read(kind: DriverKind, object: &Value) -> Result<Self, Finding> {
+    pub fn read(kind: DriverKind, object: &Value) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Resource<T> {
+        struct Parts<T> {
             #[serde(default)]
             metadata: Meta,
             #[serde(default)]
             spec: T,
         }
         if kind == DriverKind::HostDefiner {
-            super::read(object)
-                .map(|Resource { metadata, spec }| Self { metadata, spec: Spec::HostDefiner(spec) })
+            decode_value(object)
+                .map(|Parts { metadata, spec }| Self { metadata, spec: Spec::HostDefiner(spec) })
         } else {
-            super::read(object)
-                .map(|Resource { metadata, spec }| Self { metadata, spec: Spec::BlockCsi(spec) })
+            decode_value(object)
+                .map(|Parts { metadata, spec }| Self { metadata, spec: Spec::BlockCsi(spec) })
         }
     }
 

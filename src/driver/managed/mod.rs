@@ -22,6 +22,7 @@ use super::{image, json};
 use crate::config::cluster::LogLevel;
 use crate::config::variables::is_variable_name;
 use crate::model::finding::Finding;
+use crate::model::json::{DecodeError, decode_value};
 use crate::model::text::is_object_name;
 
 /// Kubernetes' limit for a CSI driver's name, and for a label value.
@@ -106,12 +107,12 @@ pub fn crd() -> Value {
 
 impl ManagedDriver {
     /// Reads the name and the spec. The status is Plimsoll's own, and must not get in the way.
-    pub fn read(resource: &Value) -> Result<Self, Finding> {
+    pub fn read(resource: &Value) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
         struct SpecOnly {
             spec: Spec,
         }
-        let SpecOnly { spec } = super::read(resource)?;
+        let SpecOnly { spec } = decode_value(resource)?;
         Ok(Self::new(json::text(resource, "/metadata/name"), spec))
     }
 

@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::{Assets, Settings, Spec, assets};
 use crate::config::Config;
+use crate::driver::image;
 use crate::driver::json::{self, ANNOTATIONS, LABELS, at};
 use crate::driver::object::{DriverManifest, ObjectId, Part};
-use crate::driver::{image, read};
 use crate::hooks::{self, Digest, Facts, HookAnnotations, MAX_GROWTH, Source, TooLarge, Variables};
+use crate::model::json::decode_value;
 use crate::model::meta::MetaOnly;
 use crate::model::tree::Tree;
 
@@ -129,7 +130,8 @@ impl Renderer<'_> {
                 .filter_map(|source| digests.get(source))
                 .flat_map(|digest| digest.variables.clone()),
         );
-        let stored = live.and_then(|live| read::<MetaOnly>(live).ok()).map(|live| live.metadata);
+        let stored =
+            live.and_then(|live| decode_value::<MetaOnly>(live).ok()).map(|live| live.metadata);
         let variables = Variables::new(facts, self.config, Some(&own));
         let inputs = hooks::Inputs {
             annotations: &annotations,

@@ -16,18 +16,17 @@ use serde_json::Value;
 
 pub use cluster_deployment::ClusterDeployment;
 
+use crate::model::json::{DecodeError, decode_value};
+
 /// Whether a label or annotation value switches something on, by Go's `strconv.ParseBool`.
 pub fn truthy(value: &str) -> bool {
     matches!(value, "1" | "t" | "T" | "true" | "TRUE" | "True")
 }
 
-/// A field of the wrong type, with its path.
-pub type ReadError = serde_path_to_error::Error<serde_json::Error>;
-
 /// Reads a view of `object`. A null field is an absent one, as it is to the API server.
-pub fn read<T: DeserializeOwned>(object: &Value) -> Result<T, ReadError> {
+pub fn read<T: DeserializeOwned>(object: &Value) -> Result<T, DecodeError> {
     // Stored objects have no nulls, and are read without a copy.
-    T::deserialize(object).or_else(|_| serde_path_to_error::deserialize(without_nulls(object)))
+    T::deserialize(object).or_else(|_| decode_value(&without_nulls(object)))
 }
 
 /// A copy of `value` with every null field left out.
@@ -121,6 +120,6 @@ mod tests {
     fn a_wrong_type_is_reported_with_its_path() {
         let object = json!({"spec": {"platform": {"aws": {"region": 7}}}});
         let error = read::<ClusterDeployment>(&object).unwrap_err();
-        assert_eq!(error.path().to_string(), "spec.platform.aws.region");
+        assert_eq!(error.field, "spec.platform.aws.region");
     }
 }

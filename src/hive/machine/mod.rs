@@ -47,6 +47,7 @@ use walk::{Break, Walk};
 use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
 use crate::hive::api::{self, ClusterDeployment, keys};
+use crate::model::json::DecodeError;
 
 /// What the machine is told, as opposed to what it reads.
 #[derive(Clone, Copy)]
@@ -80,9 +81,8 @@ pub struct Unreadable {
 }
 
 impl Unreadable {
-    fn new(id: &Address, error: &api::ReadError) -> Self {
-        let (id, field) = (id.clone(), error.path().to_string());
-        Self { id, field }
+    fn new(id: &Address, error: DecodeError) -> Self {
+        Self { id: id.clone(), field: error.field }
     }
 }
 
@@ -100,7 +100,7 @@ pub fn next(
     let Some(stored) = found.first() else {
         return Ok(Step::Rest { wake: None });
     };
-    let cd: ClusterDeployment = api::read(stored).map_err(|e| Unreadable::new(id, &e))?;
+    let cd: ClusterDeployment = api::read(stored).map_err(|error| Unreadable::new(id, error))?;
     if cd.flag(keys::RECONCILE_PAUSE) {
         return Ok(Step::Rest { wake: None });
     }

@@ -185,7 +185,7 @@ impl<'a> Walk<'a> {
 }
 
 fn view<T: DeserializeOwned>(id: &Address, value: &Value) -> Flow<T> {
-    api::read(value).map_err(|error| Break::Unreadable(Box::new(Unreadable::new(id, &error))))
+    api::read(value).map_err(|error| Break::Unreadable(Box::new(Unreadable::new(id, error))))
 }
 
 /// A value as a Secret's `data` holds it.

@@ -59,7 +59,7 @@ async fn sync(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     if let Some(finding) = ibm::misplaced(&pass.owner, &pass.engine.manager.config.drivers.ibm) {
         return Err(InvalidSpec::from(finding).into());
     }
-    let install = Install::read(pass.owner.kind, &pass.resource).map_err(InvalidSpec::from)?;
+    let install = Install::read(pass.owner.kind, &pass.resource)?;
     if pass.enforces_spec() {
         InvalidSpec::unless_empty(
             install.check(&pass.engine.manager.config.drivers.allowed_registries),

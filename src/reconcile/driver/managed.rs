@@ -7,11 +7,12 @@ use super::inputs::Inputs;
 use super::install::Profile;
 use super::pass::Pass;
 use super::wakeups::{Among, Interest};
+use crate::driver::InvalidSpec;
 use crate::driver::json::at;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
 use crate::driver::object::DriverManifest;
-use crate::driver::{InvalidSpec, read};
+use crate::model::json::decode_value;
 
 struct FromAssets {
     driver: ManagedDriver,
@@ -19,7 +20,7 @@ struct FromAssets {
 }
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    let before: Status = read(at(&pass.resource, "/status")).unwrap_or_default();
+    let before: Status = decode_value(at(&pass.resource, "/status")).unwrap_or_default();
     pass.inventory = before.inventory.clone();
     let mut state = State::Managed;
     let result = async {
@@ -46,7 +47,7 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 
 impl FromAssets {
     async fn read(pass: &mut Pass<'_>) -> anyhow::Result<Self> {
-        let driver = ManagedDriver::read(&pass.resource).map_err(InvalidSpec::from)?;
+        let driver = ManagedDriver::read(&pass.resource)?;
         let mut inputs = inputs(pass);
         let settings = inputs.settings(&pass.owner.key.name, &driver.spec).await;
         follow(pass, inputs);

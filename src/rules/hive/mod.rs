@@ -5,11 +5,10 @@ pub mod cluster_deployment;
 pub mod install_config;
 pub mod release_signature;
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::hive::api::{self, ClusterDeployment};
-use crate::model::json::{self, DecodeError};
+use crate::model::json::DecodeError;
 use crate::rules::{Context, Halt, Operation};
 
 /// A ClusterDeployment under review.
@@ -42,7 +41,7 @@ impl Reviewed {
             status.take();
         }
         Ok(Self {
-            view: view(&object)?,
+            view: api::read(&object)?,
             spec: object.get_mut("spec").map(Value::take).unwrap_or_default(),
         })
     }
@@ -51,13 +50,4 @@ impl Reviewed {
     fn awaits_provisioning(&self) -> bool {
         !self.view.spec.installed && self.view.spec.provisioning.is_some()
     }
-}
-
-/// Reads one of Hive's objects, with an error that quotes no value.
-fn view<T: DeserializeOwned>(object: &Value) -> Result<T, DecodeError> {
-    api::read(object).map_err(|error| DecodeError {
-        field: error.path().to_string(),
-        cause: json::cause(error.inner()),
-        malformed: false,
-    })
 }

@@ -1,7 +1,7 @@
 //! The `release-signature` rule: clusters are installed only from signed releases.
 
-use super::{Reviewed, view};
-use crate::hive::api::ClusterImageSet;
+use super::Reviewed;
+use crate::hive::api::{self, ClusterImageSet};
 use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::resource::CLUSTER_IMAGE_SETS;
@@ -48,8 +48,8 @@ pub fn check_deployment(context: &Context) -> Outcome {
 
 /// Judges a ClusterImageSet when it is created, or its image changes.
 pub fn check_image_set(context: &Context) -> Outcome {
-    let image = view::<ClusterImageSet>(&context.object()?)?.spec.release_image;
-    let old = context.old_object()?.and_then(|old| view::<ClusterImageSet>(&old).ok());
+    let image = api::read::<ClusterImageSet>(&context.object()?)?.spec.release_image;
+    let old = context.old_object()?.and_then(|old| api::read::<ClusterImageSet>(&old).ok());
     if old.is_some_and(|old| old.spec.release_image == image) {
         return Ok(Verdict::default());
     }
