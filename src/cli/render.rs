@@ -12,13 +12,13 @@ use crate::config::Config;
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::{self, text};
 use crate::driver::managed::{Assets, ManagedDriver, State};
-use crate::driver::object::{DriverManifest, ObjectId, Part};
+use crate::driver::object::{DriverManifest, Part};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, InvalidSpec};
 use crate::input::manifests::{self, Document};
-use crate::model::Key;
-use crate::model::resource::CONFIG_MAPS;
+use crate::model::resource::{CONFIG_MAPS, SECRETS};
 use crate::model::text::printable;
+use crate::model::{Key, ObjectId};
 use crate::reconcile::DriverInputs;
 
 const EXAMPLES: &str = "\
@@ -147,7 +147,7 @@ async fn render(
 }
 
 fn shown(DriverManifest { id, mut body, .. }: DriverManifest) -> Value {
-    if id.is("", "Secret") {
+    if id.is(SECRETS) {
         json::remove(&mut body, "", "data");
         // kubectl and other tools keep a copy of the whole object in one.
         json::remove(&mut body, "/metadata", "annotations");

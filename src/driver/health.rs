@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::json::{at, items, text};
-use super::object::{ObjectId, Part, is_terminating};
+use super::object::{Part, is_terminating};
+use crate::model::ObjectId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {

@@ -2,29 +2,13 @@
 
 use std::fmt;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::{self, text};
-use crate::model::Key;
-use crate::model::resource::{Resource, group_of};
+use crate::model::ObjectId;
+use crate::model::resource::{SERVICE_ACCOUNTS, group_of};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
-const ACCOUNT: &str = "ServiceAccount";
-
-/// Names one object.
-#[derive(
-    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "camelCase")]
-pub struct ObjectId {
-    pub api_version: String,
-    pub kind: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
-}
 
 /// What an object is to its driver. Objects are applied in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,19 +34,6 @@ impl Part {
 }
 
 impl ObjectId {
-    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: namespace.into(),
-            name: name.into(),
-        }
-    }
-
-    pub fn at(resource: &Resource, key: &Key) -> Self {
-        Self::new(&resource.api_version(), resource.kind, &key.namespace, &key.name)
-    }
-
     pub fn of(object: &Value) -> Self {
         let field = |pointer| text(object, pointer);
         Self::new(
@@ -71,15 +42,6 @@ impl ObjectId {
             field("/metadata/namespace"),
             field("/metadata/name"),
         )
-    }
-
-    /// What stays the same when a manifest moves to another version of its API.
-    pub fn identity(&self) -> (&str, &str, &str, &str) {
-        (group_of(&self.api_version), &self.kind, &self.namespace, &self.name)
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.kind == kind && group_of(&self.api_version) == group
     }
 
     /// Whether a CRD or an upgrade could bring this kind. In the oldest groups, an unknown one is a slip.
@@ -102,13 +64,6 @@ impl ObjectId {
     }
 }
 
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{} {}{separator}{}", self.kind, self.namespace, self.name)
-    }
-}
-
 pub fn is_terminating(object: &Value) -> bool {
     !json::at(object, "/metadata/deletionTimestamp").is_null()
 }
@@ -127,17 +82,17 @@ pub fn bound_role(binding: &Value) -> Option<ObjectId> {
 /// The ServiceAccounts that `binding` names.
 pub fn subjects(binding: &Value) -> impl Iterator<Item = ObjectId> {
     let subjects = json::items(binding, "/subjects").iter();
-    subjects.filter(|subject| text(subject, "/kind") == ACCOUNT).map(|subject| {
+    subjects.filter(|subject| text(subject, "/kind") == SERVICE_ACCOUNTS.kind).map(|subject| {
         let namespace = subject.get("namespace").and_then(Value::as_str);
         let namespace = namespace.unwrap_or(text(binding, "/metadata/namespace"));
-        ObjectId::new("v1", ACCOUNT, namespace, text(subject, "/name"))
+        SERVICE_ACCOUNTS.at(namespace, text(subject, "/name"))
     })
 }
 
 /// The account that the pods of `workload` run as.
 pub fn account(workload: &Value) -> ObjectId {
     let name = json::entry(workload, "/spec/template/spec", "serviceAccountName");
-    ObjectId::new("v1", ACCOUNT, text(workload, "/metadata/namespace"), name.unwrap_or("default"))
+    SERVICE_ACCOUNTS.at(text(workload, "/metadata/namespace"), name.unwrap_or("default"))
 }
 
 /// An object as its driver resource wants it.

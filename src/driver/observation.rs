@@ -1,8 +1,8 @@
 //! What one pass over a driver found, from which its status is written.
 
 use super::health::Health;
-use super::object::ObjectId;
 use super::owner::FORCE_REMOVAL;
+use crate::model::ObjectId;
 use crate::model::text::clipped;
 
 /// How many things a message names.

@@ -8,9 +8,8 @@ use std::fmt;
 use serde_json::Value;
 
 use super::json::{self, ANNOTATIONS, LABELS, text};
-use super::object::ObjectId;
-use crate::model::Key;
 use crate::model::resource::{HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, Resource};
+use crate::model::{Key, ObjectId};
 
 /// Set to `true` on a driver resource, removal does not wait for the driver's volumes.
 pub const FORCE_REMOVAL: &str = "plimsoll.dev/force-removal";
@@ -93,7 +92,7 @@ impl Owner {
     }
 
     pub fn id(&self) -> ObjectId {
-        ObjectId::at(self.kind.resource(), &self.key)
+        self.kind.resource().at(&self.key.namespace, &self.key.name)
     }
 
     /// Whether an entry of `ownerReferences` points at this resource.

@@ -7,6 +7,7 @@ pub mod json;
 mod key;
 pub mod meta;
 pub mod nearest;
+mod object_id;
 pub mod patch;
 mod pointer;
 pub mod quantity;
@@ -20,4 +21,5 @@ pub mod text;
 pub mod tree;
 
 pub use key::Key;
+pub use object_id::ObjectId;
 pub use selection::Selection;

@@ -143,3 +143,41 @@ pub const KNOWN: &[&Resource] = &[
     STORAGE_CLASSES,
     VOLUMES,
 ];
+
+pub const CLUSTER_DEPROVISIONS: &Resource =
+    &Resource::namespaced("hive.openshift.io", "v1", "ClusterDeprovision", "clusterdeprovisions");
+pub const CLUSTER_PROVISIONS: &Resource =
+    &Resource::namespaced("hive.openshift.io", "v1", "ClusterProvision", "clusterprovisions");
+pub const CLUSTER_SYNCS: &Resource =
+    &Resource::namespaced("hiveinternal.openshift.io", "v1alpha1", "ClusterSync", "clustersyncs");
+pub const CUSTOMIZATIONS: &Resource = &Resource::namespaced(
+    "hive.openshift.io",
+    "v1",
+    "ClusterDeploymentCustomization",
+    "clusterdeploymentcustomizations",
+);
+pub const DNS_ZONES: &Resource =
+    &Resource::namespaced("hive.openshift.io", "v1", "DNSZone", "dnszones");
+pub const JOBS: &Resource = &Resource::namespaced("batch", "v1", "Job", "jobs");
+pub const NETWORK_POLICIES: &Resource =
+    &Resource::namespaced("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies");
+pub const ROLES: &Resource =
+    &Resource::namespaced("rbac.authorization.k8s.io", "v1", "Role", "roles");
+pub const ROLE_BINDINGS: &Resource =
+    &Resource::namespaced("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings");
+pub const SERVICE_ACCOUNTS: &Resource =
+    &Resource::namespaced("", "v1", "ServiceAccount", "serviceaccounts");
+
+/// The resources that only a controller reads and writes.
+pub const CONTROLLED: &[&Resource] = &[
+    CLUSTER_DEPROVISIONS,
+    CLUSTER_PROVISIONS,
+    CLUSTER_SYNCS,
+    CUSTOMIZATIONS,
+    DNS_ZONES,
+    JOBS,
+    NETWORK_POLICIES,
+    ROLES,
+    ROLE_BINDINGS,
+    SERVICE_ACCOUNTS,
+];

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{INSTANCE, MANAGED_BY, OPERATOR};
 use crate::driver::json::{self, LABELS, items, text};
-use crate::driver::object::{self, ObjectId, Part};
+use crate::driver::object::{self, Part};
 use crate::driver::owner::Owner;
+use crate::model::ObjectId;
 
 /// Those of the `live` objects of `owner`'s `inventory` that are its, and no other resource's.
 ///

@@ -5,10 +5,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::driver::json::{self, at, text};
-use crate::driver::object::{DriverManifest, ObjectId};
+use crate::driver::object::DriverManifest;
 use crate::input::{manifests, yaml};
-use crate::model::Key;
+use crate::model::resource::SECRETS;
 use crate::model::text::is_object_name;
+use crate::model::{Key, ObjectId};
 
 /// Each object is read on every pass, and listed in the status.
 const MAX_OBJECTS: usize = 500;
@@ -73,7 +74,7 @@ pub fn manifest(file: String, mut body: Value) -> Result<DriverManifest, String>
         json::remove(&mut body, "", "rules");
     }
     // `stringData` is never stored, so an apply could neither compare nor remove its keys.
-    if id.is("", "Secret") {
+    if id.is(SECRETS) {
         let stored = manifests::Manifest::new(&body)
             .and_then(|secret| Ok(serde_json::from_str(secret.json.get())?));
         body = stored.map_err(|error| format!("{file}: {id}: {error}"))?;

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::driver::object::ObjectId;
 use crate::driver::observation::{Observation, listed};
 use crate::driver::plan::Inventory;
+use crate::model::ObjectId;
 use crate::model::event::Event;
 
 const PASS_FAILED: &str = "PassFailed";

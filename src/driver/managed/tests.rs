@@ -7,11 +7,10 @@ use super::status::Status;
 use super::{Renderer, Settings, Spec, State, assets};
 use crate::config::Config;
 use crate::driver::health::Health;
-use crate::driver::object::ObjectId;
 use crate::driver::observation::Observation;
 use crate::driver::plan::Inventory;
 use crate::hooks::{ClusterInfo, Facts};
-use crate::model::Key;
+use crate::model::{Key, ObjectId};
 
 const DEPLOYMENT: &str = "
 apiVersion: apps/v1

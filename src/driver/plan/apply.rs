@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::displaced::displaced;
 use super::{drift, fields, shared};
 use crate::driver::json::{self, ANNOTATIONS, LABELS, at, items};
-use crate::driver::object::ObjectId;
 use crate::driver::owner::Owner;
 use crate::hooks;
+use crate::model::ObjectId;
 
 /// A digest of the manifest last applied. It shows that a field has left the manifest, which no
 /// comparison with the live object can.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::driver::json::{self, at, items, text};
-use crate::driver::object::{self, ObjectId, Part};
+use crate::driver::object::{self, Part};
+use crate::model::ObjectId;
 
 /// Those of `owned` that are no longer `wanted`, in the order to delete them: classes, so that no
 /// new volume is asked for, then workloads, then what the workloads needed.

@@ -7,10 +7,9 @@ use super::displaced::displaced;
 use super::removal::{still_needed, surplus};
 use super::{drift, fields, writes};
 use crate::driver::json::{self, ANNOTATIONS};
-use crate::driver::object::ObjectId;
 use crate::driver::owner::{DriverKind, Owner};
-use crate::model::Key;
 use crate::model::storage_class::{CHOICE, IS_DEFAULT, IS_DEFAULT_BETA, REPLACES};
+use crate::model::{Key, ObjectId};
 
 fn owner() -> Owner {
     Owner { kind: DriverKind::Managed, key: Key::cluster("csi.example.com") }

@@ -5,13 +5,13 @@ use std::fmt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::Address;
 use crate::hive::api::without_nulls;
+use crate::model::ObjectId;
 use crate::model::event::Event;
 
 /// One request to the API server.
 pub struct Action {
-    pub target: Address,
+    pub target: ObjectId,
     pub verb: Verb,
     /// What to tell the ClusterDeployment's owner once it has succeeded.
     pub events: Vec<Event>,
@@ -32,33 +32,32 @@ pub enum Verb {
 }
 
 impl Action {
-    fn new(target: Address, verb: Verb) -> Box<Self> {
+    fn new(target: ObjectId, verb: Verb) -> Box<Self> {
         let events = Vec::new();
         Box::new(Self { target, verb, events })
     }
 
     /// Creates `body`, with its type and address filled in and its null fields left out.
-    pub(super) fn create(target: Address, body: &Value) -> Box<Self> {
-        let gvk = target.kind.gvk();
+    pub(super) fn create(target: ObjectId, body: &Value) -> Box<Self> {
         let mut object = json!({
-            "apiVersion": gvk.api_version(),
-            "kind": gvk.kind,
+            "apiVersion": target.api_version,
+            "kind": target.kind,
             "metadata": {"name": target.name, "namespace": target.namespace},
         });
         json_patch::merge(&mut object, &without_nulls(body));
         Self::new(target, Verb::Create(object))
     }
 
-    pub(super) fn patch(target: Address, read: &ObjectMeta, patch: Value) -> Box<Self> {
+    pub(super) fn patch(target: ObjectId, read: &ObjectMeta, patch: Value) -> Box<Self> {
         Self::new(target, Verb::Patch(at_version(patch, read)))
     }
 
-    pub(super) fn patch_status(target: Address, read: &ObjectMeta, status: &Value) -> Box<Self> {
+    pub(super) fn patch_status(target: ObjectId, read: &ObjectMeta, status: &Value) -> Box<Self> {
         let patch = at_version(json!({"status": status}), read);
         Self::new(target, Verb::PatchStatus(patch))
     }
 
-    pub(super) fn delete(target: Address, read: &ObjectMeta, foreground: bool) -> Box<Self> {
+    pub(super) fn delete(target: ObjectId, read: &ObjectMeta, foreground: bool) -> Box<Self> {
         let version = read.resource_version.clone();
         Self::new(target, Verb::Delete { version, foreground })
     }

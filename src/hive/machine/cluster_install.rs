@@ -8,11 +8,12 @@ use super::conditions::{
     PROVISION_STOPPED, PROVISIONED,
 };
 use super::walk::{Flow, Walk};
-use super::{Kind, images, installed, requirements};
+use super::{images, installed, requirements};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::{ClusterInstallRef, ClusterMetadata};
 use crate::hive::api::name_of;
 use crate::hive::api::related::ClusterInstall;
+use crate::model::ObjectId;
 
 const MIRRORED: [(&str, &str); 6] = [
     ("Completed", INSTALL_COMPLETED),
@@ -30,7 +31,7 @@ pub(super) fn run(walk: &mut Walk, reference: &ClusterInstallRef, zone_ready: bo
         return Err(requirements::unmet(walk, "ClusterInstallNotSupported", message));
     }
     let gvk = GroupVersionKind::gvk(&reference.group, &reference.version, &reference.kind);
-    let id = walk.id(Kind::Install(Box::new(gvk)), &reference.name);
+    let id = ObjectId::new(&gvk.api_version(), &gvk.kind, walk.cd.namespace(), &reference.name);
     let Some(install) = walk.get::<ClusterInstall>(&id)? else {
         let message = format!("{id} does not exist; create it");
         return Err(requirements::unmet(walk, "ClusterInstallNotFound", message));

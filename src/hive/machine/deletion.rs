@@ -6,10 +6,11 @@ use serde_json::json;
 
 use super::conditions::DELETION_BLOCKED;
 use super::walk::{Flow, Walk};
-use super::{Action, Kind, deprovision, dns, lifecycle, provision};
+use super::{Action, deprovision, dns, lifecycle, provision};
 use crate::hive::api::ConditionStatus::True;
 use crate::hive::api::{ClusterDeployment, Condition, keys, name_of};
 use crate::model::event::Event;
+use crate::model::resource::{CLUSTER_DEPLOYMENTS, CUSTOMIZATIONS, NAMESPACES};
 
 pub(super) fn run(walk: &mut Walk) -> Flow {
     if !has_finalizer(walk.cd, keys::FINALIZER) {
@@ -49,7 +50,7 @@ fn has_finalizer(cd: &ClusterDeployment, finalizer: &str) -> bool {
 }
 
 pub(super) fn namespace_is_terminating(walk: &Walk) -> Flow<bool> {
-    let namespace = walk.object(&walk.id(Kind::Namespace, walk.cd.namespace()))?;
+    let namespace = walk.object(&walk.id(NAMESPACES, walk.cd.namespace()))?;
     Ok(namespace.is_some_and(|namespace| namespace.is_terminating()))
 }
 
@@ -67,7 +68,7 @@ fn release_customization(walk: &Walk) -> Flow {
     let Some(name) = name_of(pool.cluster_deployment_customization.as_ref()) else {
         return Ok(());
     };
-    let id = Kind::Customization.at(&pool.namespace, name);
+    let id = CUSTOMIZATIONS.at(&pool.namespace, name);
     let Some(customization) = walk.object(&id)? else {
         return Ok(());
     };
@@ -106,7 +107,7 @@ fn remove_finalizer(walk: &Walk, leak: Option<Event>) -> Flow {
     let others = metadata.finalizers.iter().flatten();
     let others: Vec<_> = others.filter(|name| *name != keys::FINALIZER).collect();
     let patch = json!({"metadata": {"finalizers": others}});
-    let mut action = Action::patch(walk.same_name(Kind::ClusterDeployment), metadata, patch);
+    let mut action = Action::patch(walk.same_name(CLUSTER_DEPLOYMENTS), metadata, patch);
     action.events.extend(leak);
     Err(action.into())
 }

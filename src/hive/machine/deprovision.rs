@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 use super::conditions::{DELETION_BLOCKED, DEPROVISION_LAUNCH_ERROR, PROVISIONED};
 use super::ownership::{self, Tie};
 use super::walk::{Break, Flow, Walk};
-use super::{Action, Kind, deletion, housekeeping, metadata};
+use super::{Action, deletion, housekeeping, metadata};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
 use crate::hive::api::platform::Provider;
 use crate::hive::api::related::Deprovision;
 use crate::hive::api::{ClusterDeployment, keys};
 use crate::model::event::Event;
+use crate::model::resource::CLUSTER_DEPROVISIONS;
 
 /// Goes on once the cloud resources are gone or are to stay. Returns a warning if they had to be
 /// abandoned.
@@ -26,7 +27,7 @@ pub(super) fn run(walk: &mut Walk) -> Flow<Option<Event>> {
     {
         return Ok(None);
     }
-    if let Some(request) = walk.get(&walk.same_name(Kind::ClusterDeprovision))? {
+    if let Some(request) = walk.get(&walk.same_name(CLUSTER_DEPROVISIONS))? {
         return follow(walk, &request, metadata).map(|()| None);
     }
     if deletion::namespace_is_terminating(walk)? {
@@ -57,13 +58,13 @@ fn follow(walk: &mut Walk, request: &Deprovision, metadata: &ClusterMetadata) ->
     let tie = ownership::tie(walk.cd, &request.metadata);
     if tie == Tie::Foreign || request.spec.infra_id != metadata.infra_id {
         if tie != Tie::Foreign && request.status.completed {
-            walk.delete(Kind::ClusterDeprovision, &request.metadata)?;
+            walk.delete(CLUSTER_DEPROVISIONS, &request.metadata)?;
         }
-        let id = walk.same_name(Kind::ClusterDeprovision);
+        let id = walk.same_name(CLUSTER_DEPROVISIONS);
         let cause = format!("{id} is for another cluster; remove it");
         return Err(blocked(walk, "DeprovisionConflict", &cause));
     }
-    ownership::adopt(walk, Kind::ClusterDeprovision, &request.metadata)?;
+    ownership::adopt(walk, CLUSTER_DEPROVISIONS, &request.metadata)?;
     if let Some(login) = request.condition("AuthenticationFailure") {
         walk.conditions.mirror(DEPROVISION_LAUNCH_ERROR, login);
     }
@@ -115,7 +116,7 @@ fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
             "platform": platform,
         },
     });
-    let id = walk.same_name(Kind::ClusterDeprovision);
+    let id = walk.same_name(CLUSTER_DEPROVISIONS);
     let event = Event::normal("Deprovisioning", format!("Created {id}"));
     Err(Action::create(id, &request).with_event(event).into())
 }

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 use super::conditions::DNS_NOT_READY;
 use super::ownership::{self, Tie};
 use super::walk::{Flow, Walk};
-use super::{Action, Address, Kind, names};
+use super::{Action, names};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::platform::Provider;
 use crate::hive::api::related::Zone;
 use crate::hive::api::{ClusterDeployment, keys};
+use crate::model::ObjectId;
+use crate::model::resource::DNS_ZONES;
 
 const TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 
@@ -21,8 +23,8 @@ const FATAL: [(&str, &str); 3] = [
     ("APIOptInRequired", "APIOptInRequiredForDNS"),
 ];
 
-fn id(walk: &Walk) -> Address {
-    walk.id(Kind::Zone, &names::zone(walk.cd))
+fn id(walk: &Walk) -> ObjectId {
+    walk.id(DNS_ZONES, &names::zone(walk.cd))
 }
 
 /// Makes the zone, reports on it, and says whether an install may go ahead.
@@ -45,7 +47,7 @@ pub(super) fn ensure(walk: &mut Walk) -> Flow<bool> {
         walk.conditions.set(DNS_NOT_READY, True, "DNSZoneResourceConflict", message);
         return Ok(false);
     }
-    ownership::adopt(walk, Kind::Zone, &zone.metadata)?;
+    ownership::adopt(walk, DNS_ZONES, &zone.metadata)?;
     copy_preservation(walk, &zone)?;
     if zone.holds("ZoneAvailable").is_some() {
         walk.conditions.set(DNS_NOT_READY, False, "DNSReady", "The zone is available");
@@ -96,7 +98,7 @@ pub(super) fn remove(walk: &Walk) -> Flow<bool> {
         return Ok(true);
     };
     copy_preservation(walk, &zone)?;
-    walk.delete(Kind::Zone, &zone.metadata)?;
+    walk.delete(DNS_ZONES, &zone.metadata)?;
     Ok(false)
 }
 

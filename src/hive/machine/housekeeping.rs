@@ -3,10 +3,13 @@
 use serde_json::{Value, json};
 
 use super::walk::{Flow, Walk};
-use super::{Kind, names, ownership, pods};
+use super::{names, ownership, pods};
 use crate::hive::api::platform::VSphere;
 use crate::hive::api::related::Object;
 use crate::hive::api::{keys, without_nulls};
+use crate::model::resource::{
+    CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_PROVISIONS, CONFIG_MAPS, JOBS, NETWORK_POLICIES, SECRETS,
+};
 
 pub(super) fn run(walk: &Walk) -> Flow {
     repair_owners(walk)?;
@@ -22,15 +25,15 @@ pub(super) fn run(walk: &Walk) -> Flow {
 /// A restore from a backup loses owner references, and with them garbage collection.
 fn repair_owners(walk: &Walk) -> Flow {
     let cd = walk.cd;
-    for provision in walk.labelled::<Object>(Kind::ClusterProvision)? {
-        ownership::adopt(walk, Kind::ClusterProvision, &provision.metadata)?;
+    for provision in walk.labelled::<Object>(CLUSTER_PROVISIONS)? {
+        ownership::adopt(walk, CLUSTER_PROVISIONS, &provision.metadata)?;
     }
     for (kind, name) in [
-        (Kind::Secret, names::merged_pull_secret(cd)),
-        (Kind::Job, names::image_set_job(cd)),
-        (Kind::Claim, names::install_logs(cd)),
-        (Kind::NetworkPolicy, names::short(cd.name(), "imageset")),
-        (Kind::NetworkPolicy, names::short(cd.name(), "provision")),
+        (SECRETS, names::merged_pull_secret(cd)),
+        (JOBS, names::image_set_job(cd)),
+        (CLAIMS, names::install_logs(cd)),
+        (NETWORK_POLICIES, names::short(cd.name(), "imageset")),
+        (NETWORK_POLICIES, names::short(cd.name(), "provision")),
     ] {
         if let Some(object) = walk.object(&walk.id(kind.clone(), &name))? {
             ownership::adopt(walk, kind, &object.metadata)?;
@@ -47,7 +50,7 @@ pub(super) fn pod_inputs(walk: &Walk) -> Flow {
 
 /// OpenShift fills this ConfigMap in. All clusters of a namespace share it, so none owns it.
 fn trusted_ca_bundle(walk: &Walk) -> Flow {
-    let id = walk.id(Kind::ConfigMap, pods::CA_BUNDLE);
+    let id = walk.id(CONFIG_MAPS, pods::CA_BUNDLE);
     let stored = walk.object(&id)?.unwrap_or_default();
     let bundle = stored.data.get(pods::CA_BUNDLE_KEY);
     let wanted = json!({
@@ -63,15 +66,15 @@ fn image_pull_secret(walk: &Walk) -> Flow {
     let Some(name) = &walk.settings.hive.image_pull_secret else {
         return Ok(());
     };
-    let source = Kind::Secret.at(walk.settings.namespace, name);
+    let source = SECRETS.at(walk.settings.namespace, name);
     let Ok(value) = walk.secret_value(&source, keys::PULL_SECRET_KEY)? else {
         return Ok(());
     };
     let is_copy = |secret: Object| {
         let mut owners = secret.metadata.owner_references.into_iter().flatten();
-        owners.any(|owner| owner.kind == Kind::ClusterDeployment.gvk().kind)
+        owners.any(|owner| owner.kind == CLUSTER_DEPLOYMENTS.kind)
     };
-    let id = walk.id(Kind::Secret, name);
+    let id = walk.id(SECRETS, name);
     if !walk.object(&id)?.is_none_or(is_copy) {
         return Ok(());
     }

@@ -6,9 +6,10 @@ use super::conditions::IMAGES_NOT_RESOLVED;
 use super::ownership::{self, Tie};
 use super::requirements::Release;
 use super::walk::{Break, Flow, Walk};
-use super::{Action, Kind, installer, names, pods};
+use super::{Action, installer, names, pods};
 use crate::hive::api::ConditionStatus::{False, True};
 use crate::hive::api::keys;
+use crate::model::resource::JOBS;
 
 const JOB_FAILED: &str = "JobToResolveImagesFailed";
 /// Hive's word for an image that the install does without.
@@ -68,7 +69,7 @@ fn run_job(walk: &mut Walk, release: &Release) -> Flow {
     if complaint.is_some_and(|old| old.status == True && old.reason != JOB_FAILED) {
         walk.conditions.reset(IMAGES_NOT_RESOLVED);
     }
-    let id = walk.id(Kind::Job, &names::image_set_job(walk.cd));
+    let id = walk.id(JOBS, &names::image_set_job(walk.cd));
     let job = match walk.object(&id)? {
         Some(job) if ownership::tie(walk.cd, &job.metadata) != Tie::Foreign => job,
         _ if is_resolved(walk) => return Ok(()),
@@ -91,6 +92,6 @@ fn run_job(walk: &mut Walk, release: &Release) -> Flow {
         let message = format!("{id} ended without the images: {kind} ({reason}) {message}");
         Err(unresolved(walk, JOB_FAILED, message.trim_end()))
     };
-    walk.delete(Kind::Job, &job.metadata)?;
+    walk.delete(JOBS, &job.metadata)?;
     outcome
 }

@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 use super::conditions::{PROVISIONED, SYNC_SET_FAILED};
 use super::ownership::{self, Tie};
 use super::walk::{Break, Flow, Walk, created, encode};
-use super::{Address, Kind, metadata, names, provision};
+use super::{metadata, names, provision};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
 use crate::hive::api::related::Stage;
 use crate::hive::api::{keys, name_of};
+use crate::model::ObjectId;
+use crate::model::resource::{CLAIMS, CLUSTER_PROVISIONS, CLUSTER_SYNCS, SECRETS};
 
 /// How long the traces of failed attempts are kept.
 const RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -59,7 +61,7 @@ pub(super) fn run(walk: &mut Walk) -> Flow {
 }
 
 fn sync_sets(walk: &mut Walk) -> Flow {
-    let (status, reason, message) = match walk.object(&walk.same_name(Kind::Sync))? {
+    let (status, reason, message) = match walk.object(&walk.same_name(CLUSTER_SYNCS))? {
         None if walk.cd.flag(keys::SYNC_SET_PAUSE) => (True, "SyncSetPaused", "Syncing is paused"),
         None => (True, "MissingClusterSync", "There is no ClusterSync yet"),
         Some(sync) if sync.holds("Failed").is_some() => {
@@ -76,7 +78,7 @@ fn old_provisions(walk: &mut Walk) -> Flow {
         if provision.spec.stage == Stage::Failed
             && created(&provision.metadata).is_some_and(|at| walk.elapsed(at, RETENTION))
         {
-            walk.delete(Kind::ClusterProvision, &provision.metadata)?;
+            walk.delete(CLUSTER_PROVISIONS, &provision.metadata)?;
         }
     }
     Ok(())
@@ -85,7 +87,7 @@ fn old_provisions(walk: &mut Walk) -> Flow {
 /// Old releases of Hive kept the logs of failed attempts on a claim.
 fn install_logs(walk: &mut Walk) -> Flow {
     let cd = walk.cd;
-    let Some(claim) = walk.object(&walk.id(Kind::Claim, &names::install_logs(cd)))? else {
+    let Some(claim) = walk.object(&walk.id(CLAIMS, &names::install_logs(cd)))? else {
         return Ok(());
     };
     let claim = claim.metadata;
@@ -94,7 +96,7 @@ fn install_logs(walk: &mut Walk) -> Flow {
     }
     let installed = cd.status.installed_timestamp;
     if cd.status.install_restarts == 0 || installed.is_none_or(|at| walk.elapsed(at, RETENTION)) {
-        walk.delete(Kind::Claim, &claim)?;
+        walk.delete(CLAIMS, &claim)?;
     }
     Ok(())
 }
@@ -104,7 +106,7 @@ fn admin_secrets(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
     let kubeconfig = Some(&metadata.admin_kubeconfig_secret_ref);
     let secrets = [kubeconfig, metadata.admin_password_secret_ref.as_ref()];
     for name in secrets.into_iter().filter_map(name_of) {
-        let id = walk.id(Kind::Secret, name);
+        let id = walk.id(SECRETS, name);
         ownership::share(walk, id.clone())?;
         // Two clusters that share a Secret must not take turns at labelling it.
         let labels = walk.object(&id)?.and_then(|secret| secret.metadata.labels);
@@ -114,10 +116,10 @@ fn admin_secrets(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
         }
     }
     let name = &metadata.admin_kubeconfig_secret_ref.name;
-    admin_kubeconfig(walk, walk.id(Kind::Secret, name))
+    admin_kubeconfig(walk, walk.id(SECRETS, name))
 }
 
-fn admin_kubeconfig(walk: &mut Walk, id: Address) -> Flow {
+fn admin_kubeconfig(walk: &mut Walk, id: ObjectId) -> Flow {
     let secret = walk.object(&id)?.unwrap_or_default();
     let original = secret.secret_value(RAW_KUBECONFIG);
     let Some(original) = original.or_else(|| secret.secret_value(KUBECONFIG)) else {

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::ownership::{self, DerivedSecret};
 use super::walk::{Flow, Walk};
-use super::{Kind, names, requirements};
+use super::{names, requirements};
 use crate::hive::api::keys;
+use crate::model::resource::{NETWORK_POLICIES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS};
 
 /// The name of the ServiceAccount, its Role and their binding.
 pub(super) const ACCOUNT: &str = "cluster-installer";
@@ -36,10 +37,10 @@ pub(super) fn admit(walk: &Walk, job_type: &str) -> Flow {
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": ACCOUNT},
         "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": walk.cd.namespace()}],
     });
-    walk.create_once(walk.id(Kind::ServiceAccount, ACCOUNT), &json!({}))?;
-    walk.create_once(walk.id(Kind::Role, ACCOUNT), &role)?;
-    walk.patch(walk.id(Kind::Role, ACCOUNT), role)?;
-    walk.create_once(walk.id(Kind::RoleBinding, ACCOUNT), &binding)?;
+    walk.create_once(walk.id(SERVICE_ACCOUNTS, ACCOUNT), &json!({}))?;
+    walk.create_once(walk.id(ROLES, ACCOUNT), &role)?;
+    walk.patch(walk.id(ROLES, ACCOUNT), role)?;
+    walk.create_once(walk.id(ROLE_BINDINGS, ACCOUNT), &binding)?;
 
     let labels = json!({keys::JOB_TYPE_LABEL: job_type});
     let policy = json!({
@@ -51,7 +52,7 @@ pub(super) fn admit(walk: &Walk, job_type: &str) -> Flow {
         },
     });
     let name = names::short(walk.cd.name(), job_type);
-    walk.create_once(walk.id(Kind::NetworkPolicy, &name), &policy)
+    walk.create_once(walk.id(NETWORK_POLICIES, &name), &policy)
 }
 
 /// For an AWS cluster that gives a role instead of credentials, stores a profile that assumes
@@ -73,7 +74,7 @@ pub(super) fn assume_role(walk: &mut Walk) -> Flow<Option<String>> {
         let message = "set hive.awsServiceProviderSecret in Plimsoll's settings";
         return Err(requirements::unmet(walk, REASON, message));
     };
-    let source = walk.secret_value(&Kind::Secret.at(settings.namespace, name), AWS_CONFIG_KEY)?;
+    let source = walk.secret_value(&SECRETS.at(settings.namespace, name), AWS_CONFIG_KEY)?;
     let source = source.map_err(|message| requirements::unmet(walk, REASON, message))?;
 
     let external_id = match role.external_id.as_str() {

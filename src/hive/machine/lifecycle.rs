@@ -5,12 +5,13 @@ use serde_json::json;
 use super::conditions::{DELETION_BLOCKED, PROVISION_STOPPED};
 use super::walk::{Flow, Walk, created};
 use super::{
-    Action, Kind, cluster_install, deletion, dns, housekeeping, images, installed, provision,
+    Action, cluster_install, deletion, dns, housekeeping, images, installed, provision,
     pull_secret, requirements,
 };
 use crate::hive::api::ConditionStatus::True;
 use crate::hive::api::{duration, keys};
 use crate::model::event::Event;
+use crate::model::resource::CLUSTER_DEPLOYMENTS;
 
 pub(super) fn run(walk: &mut Walk) -> Flow {
     let cd = walk.cd;
@@ -80,8 +81,7 @@ fn expire(walk: &mut Walk) -> Flow {
         Ok(_) if deletion::is_protected(walk) => {}
         Ok(lifetime) => {
             let event = Event::normal("Expired", format!("Deleted after {lifetime:#}, as asked"));
-            let delete =
-                Action::delete(walk.same_name(Kind::ClusterDeployment), &cd.metadata, false);
+            let delete = Action::delete(walk.same_name(CLUSTER_DEPLOYMENTS), &cd.metadata, false);
             return Err(delete.with_event(event).into());
         }
     }

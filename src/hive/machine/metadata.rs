@@ -4,14 +4,15 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::deprovision;
 use super::ownership::DerivedSecret;
 use super::walk::{Flow, Walk};
-use super::{Kind, deprovision};
 use crate::hive::api::cluster_deployment::ClusterMetadata;
 use crate::hive::api::platform::Provider;
 use crate::hive::api::related::Provision;
 use crate::hive::api::{self, ClusterDeployment, keys, name_of, without_nulls};
 use crate::input::yaml;
+use crate::model::resource::SECRETS;
 
 fn secret_name(cd: &ClusterDeployment) -> String {
     let metadata = cd.spec.cluster_metadata.as_ref();
@@ -70,7 +71,7 @@ pub(super) fn document(walk: &Walk, metadata: &ClusterMetadata) -> Flow<Option<V
 }
 
 fn json_in(walk: &Walk, secret: &str, entry: &str) -> Flow<Option<Value>> {
-    let value = walk.secret_value(&walk.id(Kind::Secret, secret), entry)?;
+    let value = walk.secret_value(&walk.id(SECRETS, secret), entry)?;
     Ok((value.ok()).and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
 
@@ -109,7 +110,7 @@ pub(super) fn backfill_platform(walk: &Walk, metadata: &ClusterMetadata) -> Flow
     let from = |blocks: &Value| platform(cd, blocks, &metadata.infra_id);
     let mut found = document(walk, metadata)?.as_ref().and_then(from);
     if let (None, Some(secret)) = (&found, cd.install_config_secret()) {
-        let source = walk.secret_value(&walk.id(Kind::Secret, secret), keys::INSTALL_CONFIG_KEY)?;
+        let source = walk.secret_value(&walk.id(SECRETS, secret), keys::INSTALL_CONFIG_KEY)?;
         let install_config = source.ok().and_then(|source| yaml_document(&source));
         found = install_config.and_then(|config| from(config.get("platform")?));
     }

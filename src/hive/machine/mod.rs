@@ -41,12 +41,13 @@ mod walk;
 use jiff::Timestamp;
 
 pub use action::{Action, Verb};
-pub use reads::{Address, Kind, Query, Reads};
+pub use reads::{Query, Reads};
 use walk::{Break, Walk};
 
 use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
 use crate::hive::api::{self, ClusterDeployment, keys};
+use crate::model::ObjectId;
 use crate::model::json::DecodeError;
 
 /// What the machine is told, as opposed to what it reads.
@@ -76,19 +77,19 @@ pub enum Step {
 #[derive(Debug, thiserror::Error)]
 #[error("{id} cannot be read: {field} has the wrong type")]
 pub struct Unreadable {
-    id: Address,
+    id: ObjectId,
     field: String,
 }
 
 impl Unreadable {
-    fn new(id: &Address, error: DecodeError) -> Self {
+    fn new(id: &ObjectId, error: DecodeError) -> Self {
         Self { id: id.clone(), field: error.field }
     }
 }
 
 /// Decides the next step for the ClusterDeployment at `id`.
 pub fn next(
-    id: &Address,
+    id: &ObjectId,
     reads: &Reads,
     settings: Settings<'_>,
     now: Timestamp,

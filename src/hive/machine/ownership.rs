@@ -3,9 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 
+use super::Action;
 use super::walk::{Flow, Walk, created, encode};
-use super::{Action, Address, Kind};
 use crate::hive::api::{ClusterDeployment, keys};
+use crate::model::ObjectId;
+use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource, SECRETS};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tie {
@@ -27,7 +29,7 @@ pub(super) fn tie(cd: &ClusterDeployment, object: &ObjectMeta) -> Tie {
         Some(owner) if Some(&owner.uid) == cd.metadata.uid.as_ref() => Tie::Ours,
         // An older object is the leftover of an earlier cluster of this name, and on its way out.
         Some(owner)
-            if labelled && is_namesake(cd, owner) && created(object) > created(&cd.metadata) =>
+            if labelled && has_same_name(cd, owner) && created(object) > created(&cd.metadata) =>
         {
             Tie::Orphan
         }
@@ -36,15 +38,14 @@ pub(super) fn tie(cd: &ClusterDeployment, object: &ObjectMeta) -> Tie {
     }
 }
 
-fn is_namesake(cd: &ClusterDeployment, owner: &OwnerReference) -> bool {
-    owner.kind == Kind::ClusterDeployment.gvk().kind && owner.name == cd.name()
+fn has_same_name(cd: &ClusterDeployment, owner: &OwnerReference) -> bool {
+    owner.kind == CLUSTER_DEPLOYMENTS.kind && owner.name == cd.name()
 }
 
 fn reference(cd: &ClusterDeployment, controlling: bool) -> OwnerReference {
-    let gvk = Kind::ClusterDeployment.gvk();
     OwnerReference {
-        api_version: gvk.api_version(),
-        kind: gvk.kind,
+        api_version: CLUSTER_DEPLOYMENTS.api_version(),
+        kind: CLUSTER_DEPLOYMENTS.kind.to_owned(),
         name: cd.name().to_owned(),
         uid: cd.metadata.uid.clone().unwrap_or_default(),
         controller: controlling.then_some(true),
@@ -60,7 +61,7 @@ fn owners_with(cd: &ClusterDeployment, object: &ObjectMeta, controlling: bool) -
         owner.uid == ours.uid && (!controlling || owner.controller == Some(true))
     };
     if !owners.iter().any(in_place) {
-        owners.retain(|owner| !is_namesake(cd, owner));
+        owners.retain(|owner| !has_same_name(cd, owner));
         owners.push(ours);
     }
     json!(owners)
@@ -78,17 +79,17 @@ pub(super) fn child(cd: &ClusterDeployment, labels: &Value) -> Value {
 }
 
 /// Makes the ClusterDeployment the controller of `object`, if that is an orphan.
-pub(super) fn adopt(walk: &Walk, kind: Kind, object: &ObjectMeta) -> Flow {
+pub(super) fn adopt(walk: &Walk, resource: &Resource, object: &ObjectMeta) -> Flow {
     if tie(walk.cd, object) != Tie::Orphan || object.deletion_timestamp.is_some() {
         return Ok(());
     }
-    let id = walk.id(kind, object.name.as_deref().unwrap_or_default());
+    let id = walk.id(resource, object.name.as_deref().unwrap_or_default());
     let patch = json!({"metadata": {"ownerReferences": owners_with(walk.cd, object, true)}});
     Err(Action::patch(id, object, patch).into())
 }
 
 /// Adds the ClusterDeployment to the owners of an object that has, or may have, others.
-pub(super) fn share(walk: &Walk, id: Address) -> Flow {
+pub(super) fn share(walk: &Walk, id: ObjectId) -> Flow {
     let Some(object) = walk.object(&id)? else {
         return Ok(());
     };
@@ -107,7 +108,7 @@ pub(super) struct DerivedSecret<'a> {
 
 impl DerivedSecret<'_> {
     pub fn store(&self, walk: &Walk) -> Flow {
-        let id = walk.id(Kind::Secret, self.name);
+        let id = walk.id(SECRETS, self.name);
         let data = json!({self.entry: encode(self.value)});
         let kind =
             (self.entry == keys::PULL_SECRET_KEY).then_some("kubernetes.io/dockerconfigjson");

@@ -7,12 +7,13 @@ use super::conditions::{INSTALL_LAUNCH_ERROR, PROVISION_FAILED, PROVISION_STOPPE
 use super::ownership::{self, Tie};
 use super::requirements::{self, InstallConfig, Release};
 use super::walk::{Break, Flow, Walk};
-use super::{Action, Kind, deletion, installed, installer, metadata, names, pods};
+use super::{Action, deletion, installed, installer, metadata, names, pods};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::Provisioning;
 use crate::hive::api::related::{Provision, Stage};
 use crate::hive::api::{NameRef, keys};
 use crate::model::event::Event;
+use crate::model::resource::{CLUSTER_PROVISIONS, SECRETS};
 
 const FAILED: &str = "ClusterProvisionFailed";
 /// On a provision: the version of the Secret whose install-config it was given.
@@ -23,7 +24,7 @@ const BAD_INSTALL_CONFIG: [&str; 3] =
 
 /// The cluster's provisions, oldest first.
 pub(super) fn all(walk: &Walk) -> Flow<Vec<Provision>> {
-    let mut all: Vec<Provision> = walk.labelled(Kind::ClusterProvision)?;
+    let mut all: Vec<Provision> = walk.labelled(CLUSTER_PROVISIONS)?;
     all.retain(|provision| ownership::tie(walk.cd, &provision.metadata) != Tie::Foreign);
     all.sort_by_key(|provision| provision.spec.attempt);
     Ok(all)
@@ -36,7 +37,7 @@ pub(super) fn current(walk: &Walk) -> Flow<Option<Provision>> {
     };
     // From the list if possible: a second read could show another version of the same provision.
     match all(walk)?.into_iter().find(|provision| provision.name() == reference.name) {
-        None => walk.get(&walk.id(Kind::ClusterProvision, &reference.name)),
+        None => walk.get(&walk.id(CLUSTER_PROVISIONS, &reference.name)),
         listed => Ok(listed),
     }
 }
@@ -55,7 +56,7 @@ pub(super) fn adopt(walk: &mut Walk) -> Flow<bool> {
     let provision = match running.or(uncounted) {
         Some(provision) => Some(provision.clone()),
         // Or have lost its label.
-        None => walk.get(&walk.id(Kind::ClusterProvision, &names::provision(walk.cd, restarts)))?,
+        None => walk.get(&walk.id(CLUSTER_PROVISIONS, &names::provision(walk.cd, restarts)))?,
     };
     let Some(provision) = provision else {
         return Ok(false);
@@ -156,7 +157,7 @@ pub(super) fn start(
     // The first failure and the last two say the most.
     if let [_, stale @ .., _, _] = failed.as_slice() {
         for provision in stale {
-            walk.delete(Kind::ClusterProvision, &provision.metadata)?;
+            walk.delete(CLUSTER_PROVISIONS, &provision.metadata)?;
         }
     }
     let last = failed.last();
@@ -166,7 +167,7 @@ pub(super) fn start(
         return Ok(());
     }
     if let Some(last) = last.filter(|last| refused(last, install_config)) {
-        let (name, secret) = (last.name(), walk.id(Kind::Secret, install_config.secret));
+        let (name, secret) = (last.name(), walk.id(SECRETS, install_config.secret));
         let message = format!(
             "the installer refused the install-config (see the log in ClusterProvision {name}); \
              any change to {secret} starts the next attempt"
@@ -210,7 +211,7 @@ pub(super) fn start(
         },
     });
     let event = Event::normal("Provisioning", format!("Created ClusterProvision {name}"));
-    let create = Action::create(walk.id(Kind::ClusterProvision, &name), &provision);
+    let create = Action::create(walk.id(CLUSTER_PROVISIONS, &name), &provision);
     Err(create.with_event(event).into())
 }
 
@@ -252,7 +253,7 @@ pub(super) fn stop(walk: &mut Walk) -> Flow {
     doomed.extend(current);
     if let Some(provision) = doomed.iter().find(|provision| !provision.is_terminating()) {
         // In the foreground, so that the provision outlasts its pod.
-        let id = walk.id(Kind::ClusterProvision, provision.name());
+        let id = walk.id(CLUSTER_PROVISIONS, provision.name());
         return Err(Action::delete(id, &provision.metadata, true).into());
     }
     if doomed.is_empty() { Ok(()) } else { Err(Break::Wait) }

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::names;
 use super::ownership::DerivedSecret;
 use super::walk::{Flow, Walk};
-use super::{Kind, names};
 use crate::hive::api::{keys, name_of};
+use crate::model::resource::SECRETS;
 
 #[derive(Default, Deserialize, Serialize)]
 struct DockerConfig {
@@ -19,9 +20,9 @@ struct DockerConfig {
 pub(super) fn merge(walk: &Walk) -> Flow<Result<Vec<u8>, String>> {
     let settings = walk.settings;
     let global = settings.hive.global_pull_secret.as_deref();
-    let global = global.map(|name| Kind::Secret.at(settings.namespace, name));
+    let global = global.map(|name| SECRETS.at(settings.namespace, name));
     let local = name_of(walk.cd.spec.pull_secret_ref.as_ref());
-    let local = local.map(|name| walk.id(Kind::Secret, name));
+    let local = local.map(|name| walk.id(SECRETS, name));
 
     let mut sources = Vec::new();
     let mut auths = BTreeMap::new();

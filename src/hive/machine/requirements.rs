@@ -2,12 +2,13 @@
 
 use super::conditions::{AUTHENTICATION_FAILURE, DELETION_BLOCKED, REQUIREMENTS_MET};
 use super::walk::{Break, Flow, Walk};
-use super::{Kind, names, pull_secret};
+use super::{names, pull_secret};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::Provisioning;
 use crate::hive::api::{ClusterImageSet, keys, name_of};
 use crate::hive::install_config::validate;
 use crate::model::finding::Finding;
+use crate::model::resource::{CLUSTER_IMAGE_SETS, CUSTOMIZATIONS, SECRETS};
 
 const IMAGE_SET_NOT_FOUND: &str = "ClusterImageSetNotFound";
 pub(super) const INVALID_INSTALL_CONFIG: &str = "InstallConfigValidationFailed";
@@ -64,7 +65,7 @@ pub(super) fn release<'a>(walk: &mut Walk<'a>, image_set: Option<&str>) -> Flow<
     }
     let settings = walk.settings;
     if let Some(name) = &settings.hive.image_pull_secret {
-        let source = Kind::Secret.at(settings.namespace, name);
+        let source = SECRETS.at(settings.namespace, name);
         if let Err(message) = walk.secret_value(&source, keys::PULL_SECRET_KEY)? {
             return Err(unmet(walk, "PullSecretNotAvailable", message));
         }
@@ -79,7 +80,7 @@ pub(super) fn release<'a>(walk: &mut Walk<'a>, image_set: Option<&str>) -> Flow<
 fn release_image(walk: &mut Walk, image_set: Option<&str>) -> Flow<String> {
     let mut from_set = None;
     if let Some(name) = image_set {
-        let id = walk.id(Kind::ImageSet, name);
+        let id = walk.id(CLUSTER_IMAGE_SETS, name);
         let Some(set) = walk.get::<ClusterImageSet>(&id)? else {
             let message = format!("{id} does not exist; create it");
             return Err(unmet(walk, IMAGE_SET_NOT_FOUND, message));
@@ -103,7 +104,7 @@ pub(super) fn install_config<'a>(
         let message = "set spec.provisioning.installConfigSecretRef";
         return Err(unmet(walk, "InstallConfigRefNotSet", message));
     };
-    let id = walk.id(Kind::Secret, secret);
+    let id = walk.id(SECRETS, secret);
     let stored = walk.object(&id)?;
     let source = match walk.secret_value(&id, keys::INSTALL_CONFIG_KEY)? {
         Ok(source) => source,
@@ -122,7 +123,7 @@ pub(super) fn install_config<'a>(
     let of_pool = pool.and_then(|pool| pool.cluster_deployment_customization.as_ref());
     let customizations = [provisioning.customization_ref.as_ref(), of_pool];
     for name in customizations.into_iter().filter_map(name_of) {
-        let id = walk.id(Kind::Customization, name);
+        let id = walk.id(CUSTOMIZATIONS, name);
         if walk.object(&id)?.is_none() {
             let message = format!("{id} does not exist; create it");
             return Err(unmet(walk, "CustomizationRefNotAvailable", message));
@@ -135,7 +136,7 @@ fn faults(walk: &Walk, source: &[u8]) -> Flow<Option<String>> {
     if !walk.settings.check_install_config {
         return Ok(None);
     }
-    let merged = walk.id(Kind::Secret, &names::merged_pull_secret(walk.cd));
+    let merged = walk.id(SECRETS, &names::merged_pull_secret(walk.cd));
     let pull_secret = walk.secret_value(&merged, keys::PULL_SECRET_KEY)?.ok();
     let faults: Vec<_> = validate(source, Some(walk.cd), pull_secret.as_deref())
         .into_iter()

@@ -10,10 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::conditions::Conditions;
-use super::{Action, Address, Kind, Query, Reads, Settings, Unreadable};
+use super::{Action, Query, Reads, Settings, Unreadable};
 use crate::hive::api::cluster_deployment::Status;
 use crate::hive::api::related::Object;
 use crate::hive::api::{self, ClusterDeployment};
+use crate::model::ObjectId;
+use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource};
+use crate::model::text::is_object_name;
 
 /// Why a walk ended early.
 pub(super) enum Break {
@@ -85,44 +88,44 @@ impl<'a> Walk<'a> {
     }
 
     /// An object in the ClusterDeployment's namespace.
-    pub fn id(&self, kind: Kind, name: &str) -> Address {
-        kind.at(self.cd.namespace(), name)
+    pub fn id(&self, resource: &Resource, name: &str) -> ObjectId {
+        resource.at(self.cd.namespace(), name)
     }
 
-    /// The object of this kind that has the ClusterDeployment's name.
-    pub fn same_name(&self, kind: Kind) -> Address {
-        self.id(kind, self.cd.name())
+    /// The object of this resource that has the ClusterDeployment's name.
+    pub fn same_name(&self, resource: &Resource) -> ObjectId {
+        self.id(resource, self.cd.name())
     }
 
     fn found(&self, query: Query) -> Flow<&'a [Value]> {
         self.reads.found(&query).ok_or(Break::Read(query))
     }
 
-    fn stored(&self, id: &Address) -> Flow<Option<&'a Value>> {
-        if !id.is_possible() {
+    fn stored(&self, id: &ObjectId) -> Flow<Option<&'a Value>> {
+        if !is_possible(id) {
             return Ok(None);
         }
         Ok(self.found(Query::Object(id.clone()))?.first())
     }
 
-    pub fn get<T: DeserializeOwned>(&self, id: &Address) -> Flow<Option<T>> {
+    pub fn get<T: DeserializeOwned>(&self, id: &ObjectId) -> Flow<Option<T>> {
         self.stored(id)?.map(|value| view(id, value)).transpose()
     }
 
     /// An object whose spec is of no interest.
-    pub fn object(&self, id: &Address) -> Flow<Option<Object>> {
+    pub fn object(&self, id: &ObjectId) -> Flow<Option<Object>> {
         self.get(id)
     }
 
-    /// The objects of this kind that are labelled with the ClusterDeployment's name.
-    pub fn labelled<T: DeserializeOwned>(&self, kind: Kind) -> Flow<Vec<T>> {
-        let id = self.same_name(kind);
+    /// The objects of this resource that are labelled with the ClusterDeployment's name.
+    pub fn labelled<T: DeserializeOwned>(&self, resource: &Resource) -> Flow<Vec<T>> {
+        let id = self.same_name(resource);
         let found = self.found(Query::Labelled(id.clone()))?;
         found.iter().map(|value| view(&id, value)).collect()
     }
 
     /// One value of a Secret, or a sentence that says what is missing.
-    pub fn secret_value(&self, id: &Address, entry: &str) -> Flow<Result<Vec<u8>, String>> {
+    pub fn secret_value(&self, id: &ObjectId, entry: &str) -> Flow<Result<Vec<u8>, String>> {
         let Some(secret) = self.object(id)? else {
             return Ok(Err(format!("{id} does not exist; create it")));
         };
@@ -136,7 +139,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Creates the object unless it exists.
-    pub fn create_once(&self, id: Address, body: &Value) -> Flow {
+    pub fn create_once(&self, id: ObjectId, body: &Value) -> Flow {
         match self.stored(&id)? {
             Some(_) => Ok(()),
             None => Err(Action::create(id, body).into()),
@@ -144,7 +147,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Applies a merge patch to the object, if it exists and the patch would change it.
-    pub fn patch(&self, id: Address, patch: Value) -> Flow {
+    pub fn patch(&self, id: ObjectId, patch: Value) -> Flow {
         let Some(stored) = self.stored(&id)? else {
             return Ok(());
         };
@@ -158,15 +161,15 @@ impl<'a> Walk<'a> {
     }
 
     pub fn patch_deployment(&self, patch: Value) -> Flow {
-        self.patch(self.same_name(Kind::ClusterDeployment), patch)
+        self.patch(self.same_name(CLUSTER_DEPLOYMENTS), patch)
     }
 
     /// Deletes the object, unless that is already under way.
-    pub fn delete(&self, kind: Kind, read: &ObjectMeta) -> Flow {
+    pub fn delete(&self, resource: &Resource, read: &ObjectMeta) -> Flow {
         if read.deletion_timestamp.is_some() {
             return Ok(());
         }
-        let id = self.id(kind, read.name.as_deref().unwrap_or_default());
+        let id = self.id(resource, read.name.as_deref().unwrap_or_default());
         Err(Action::delete(id, read, false).into())
     }
 
@@ -177,14 +180,23 @@ impl<'a> Walk<'a> {
         if status == self.cd.status {
             return None;
         }
-        let id = self.same_name(Kind::ClusterDeployment);
+        let id = self.same_name(CLUSTER_DEPLOYMENTS);
         let mut action = Action::patch_status(id, &self.cd.metadata, &json!(status));
         action.events = self.conditions.new_warnings();
         Some(action)
     }
 }
 
-fn view<T: DeserializeOwned>(id: &Address, value: &Value) -> Flow<T> {
+/// Whether an object could have this address. References are free text, and one such as
+/// `../pods` or the empty name must never become part of a URL.
+fn is_possible(id: &ObjectId) -> bool {
+    let is_cluster_scoped = id.resource().is_some_and(|resource| !resource.namespaced);
+    is_object_name(&id.name)
+        && (is_cluster_scoped || is_object_name(&id.namespace))
+        && id.api_version.splitn(2, '/').all(is_object_name)
+}
+
+fn view<T: DeserializeOwned>(id: &ObjectId, value: &Value) -> Flow<T> {
     api::read(value).map_err(|error| Break::Unreadable(Box::new(Unreadable::new(id, error))))
 }
 

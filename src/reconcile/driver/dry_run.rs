@@ -7,8 +7,9 @@ use serde_json::json;
 use super::gateway::Effect;
 use super::install::refused;
 use super::pass::{Pass, unless_changed};
-use crate::driver::object::{DriverManifest, ObjectId};
+use crate::driver::object::DriverManifest;
 use crate::driver::{plan, refusal};
+use crate::model::ObjectId;
 
 pub struct DryRun {
     invalid: BTreeSet<ObjectId>,

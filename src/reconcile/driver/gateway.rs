@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::driver::json::text;
-use crate::driver::object::ObjectId;
 use crate::driver::plan::fields;
+use crate::model::ObjectId;
 
 pub struct Gateway {
     client: Client,
@@ -55,7 +55,7 @@ impl Gateway {
 
     /// `None` if the object's kind is not installed.
     pub async fn served(&self, id: &ObjectId) -> Result<Option<Served>, Error> {
-        let kind = kind_of(id);
+        let kind = id.gvk();
         if let Some(served) = self.discovered.lock().get(&kind) {
             return Ok(Some(served.clone()));
         }
@@ -87,11 +87,6 @@ impl Gateway {
             request: Request::new(DynamicObject::url_path(resource, namespace)),
         }
     }
-}
-
-fn kind_of(id: &ObjectId) -> GroupVersionKind {
-    let (group, version) = id.api_version.split_once('/').unwrap_or(("", &id.api_version));
-    GroupVersionKind::gvk(group, version, &id.kind)
 }
 
 impl Target<'_> {
@@ -145,7 +140,7 @@ impl Target<'_> {
         let result = self.gateway.client.request(request).await;
         // The kind's CRD may have been deleted.
         if is_write && result.as_ref().err().and_then(api::status) == Some(404) {
-            self.gateway.discovered.lock().remove(&kind_of(self.id));
+            self.gateway.discovered.lock().remove(&self.id.gvk());
         }
         result
     }

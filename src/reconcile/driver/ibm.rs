@@ -12,12 +12,12 @@ use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::{self, ANNOTATIONS, text};
 use crate::driver::managed::State;
-use crate::driver::object::{self, DriverManifest, ObjectId, Part};
+use crate::driver::object::{self, DriverManifest, Part};
 use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
 use crate::driver::{InvalidSpec, plan};
-use crate::model::Selection;
 use crate::model::event::Event;
+use crate::model::{ObjectId, Selection};
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     pass.inventory.objects = Install::inventory(&pass.owner).into_iter().collect();

@@ -61,7 +61,7 @@ impl<'a> Inputs<'a> {
         let mut workloads = BTreeMap::new();
         for DriverManifest { id, .. } in &drafts {
             let mut kinds = [DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS].into_iter();
-            if let Some(resource) = kinds.find(|kind| kind.describes(&id.api_version, &id.kind)) {
+            if let Some(resource) = kinds.find(|kind| id.is(kind)) {
                 let live = parse(self.get(resource, &Key::new(&id.namespace, &id.name)).await?)?;
                 workloads.extend(live.map(|live| (id.clone(), live)));
             }

@@ -9,10 +9,11 @@ use super::pass::{Pass, failure, unless_changed};
 use super::wakeups::{Among, Interest};
 use crate::cluster::api;
 use crate::driver::managed::State;
-use crate::driver::object::{self, DriverManifest, ObjectId, Part};
+use crate::driver::object::{self, DriverManifest, Part};
 use crate::driver::owner::Owner;
 use crate::driver::plan::{self, Writes};
 use crate::driver::refusal;
+use crate::model::ObjectId;
 use crate::model::resource::Resource;
 
 const CRDS: &Resource = &Resource::cluster(

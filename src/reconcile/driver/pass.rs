@@ -13,10 +13,11 @@ use crate::cluster::api;
 use crate::config::Mode;
 use crate::driver::health::Health;
 use crate::driver::json::{self, at, items, text};
-use crate::driver::object::{ObjectId, is_terminating};
+use crate::driver::object::is_terminating;
 use crate::driver::observation::{Observation, listed};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::plan::Inventory;
+use crate::model::ObjectId;
 use crate::model::event::Event;
 use crate::rules::table::DRIVER_SPEC;
 

@@ -7,12 +7,12 @@ use anyhow::Context;
 use super::pass::Pass;
 use super::wakeups::{Among, Interest};
 use crate::driver::managed::State;
-use crate::driver::object::{ObjectId, Part, is_terminating};
+use crate::driver::object::{Part, is_terminating};
 use crate::driver::observation::NAMED;
 use crate::driver::owner::is_forced;
 use crate::driver::plan::removal::{is_awaited, still_needed, surplus};
 use crate::driver::usage;
-use crate::model::Key;
+use crate::model::ObjectId;
 use crate::model::resource::STORAGE_CLASSES;
 
 impl Pass<'_> {
@@ -26,7 +26,7 @@ impl Pass<'_> {
         self.delete(&unwanted).await?;
         if classes != State::Unmanaged {
             self.inventory.replacing.retain(|class| {
-                let id = ObjectId::at(STORAGE_CLASSES, &Key::cluster(&class.name));
+                let id = STORAGE_CLASSES.at("", &class.name);
                 applied.contains(&id) || is_awaited(&id, &self.observed.waiting)
             });
         }
@@ -111,7 +111,7 @@ impl Pass<'_> {
                 if blockers.is_empty() {
                     self.interests.insert(Interest::new(resource, Among::One(key.clone())));
                 }
-                blockers.push(ObjectId::at(resource, &key));
+                blockers.push(resource.at(&key.namespace, &key.name));
             }
         }
         Ok(!blockers.is_empty())

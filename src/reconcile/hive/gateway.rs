@@ -17,7 +17,8 @@ use serde_json::Value;
 
 use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::hive::api::keys;
-use crate::hive::machine::{Action, Address, Kind, Verb};
+use crate::hive::machine::{Action, Verb};
+use crate::model::ObjectId;
 
 pub struct Gateway {
     client: Client,
@@ -30,11 +31,11 @@ impl Gateway {
     }
 
     /// `None` for a ClusterInstall kind that the API server does not serve in namespaces.
-    pub async fn resource(&self, kind: &Kind) -> Result<Option<ApiResource>, Error> {
-        let gvk = match kind.resource() {
-            Ok(resource) => return Ok(Some(api::api_resource(resource))),
-            Err(gvk) => gvk,
-        };
+    pub async fn resource(&self, id: &ObjectId) -> Result<Option<ApiResource>, Error> {
+        if let Some(resource) = id.resource() {
+            return Ok(Some(api::api_resource(resource)));
+        }
+        let gvk = &id.gvk();
         if let Some(resource) = self.discovered.lock().get(gvk) {
             return Ok(Some(resource.clone()));
         }
@@ -49,7 +50,7 @@ impl Gateway {
         }
     }
 
-    pub async fn get(&self, resource: &ApiResource, at: &Address) -> Result<Vec<Value>, Error> {
+    pub async fn get(&self, resource: &ApiResource, at: &ObjectId) -> Result<Vec<Value>, Error> {
         let request = request(resource, at).get(&at.name, &GetParams::default());
         match self.client.request(request.map_err(Error::BuildRequest)?).await {
             Err(error) if api::status(&error) == Some(404) => Ok(Vec::new()),
@@ -61,7 +62,7 @@ impl Gateway {
     pub async fn labelled(
         &self,
         resource: &ApiResource,
-        at: &Address,
+        at: &ObjectId,
     ) -> Result<Vec<Value>, Error> {
         #[derive(Deserialize)]
         struct List {
@@ -108,6 +109,9 @@ impl Gateway {
     }
 }
 
-fn request(resource: &ApiResource, at: &Address) -> Request {
-    Request::new(DynamicObject::url_path(resource, at.namespace.as_deref()))
+fn request(resource: &ApiResource, at: &ObjectId) -> Request {
+    Request::new(DynamicObject::url_path(
+        resource,
+        Some(at.namespace.as_str()).filter(|namespace| !namespace.is_empty()),
+    ))
 }

@@ -24,7 +24,7 @@ use self::wakeups::{Metadata, Wakeups};
 use super::{Manager, drive, is_stale};
 use crate::cluster::api;
 use crate::config::Mode;
-use crate::hive::machine::{self, Action, Kind, Query, Reads, Settings, Step, Verb};
+use crate::hive::machine::{self, Action, Query, Reads, Settings, Step, Verb};
 use crate::hooks;
 use crate::model::Key;
 use crate::model::event::Event;
@@ -112,7 +112,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(mut self) -> anyhow::Result<Duration> {
         let manager = &self.state.manager;
-        let address = Kind::ClusterDeployment.at(&self.key.namespace, &self.key.name);
+        let address = CLUSTER_DEPLOYMENTS.at(&self.key.namespace, &self.key.name);
         let proxy =
             hooks::Facts::new(&manager.cluster.snapshot().cluster_info, &manager.config.cluster)
                 .proxy
@@ -161,8 +161,8 @@ impl Pass<'_> {
             }
         };
         let found = async {
-            let Some(resource) = gateway.resource(&address.kind).await? else { return Ok(None) };
-            wakeups.subscribe(&self.key, &query, &address.kind, &resource);
+            let Some(resource) = gateway.resource(address).await? else { return Ok(None) };
+            wakeups.subscribe(&self.key, &query, address, &resource);
             match query {
                 Query::Labelled(_) => gateway.labelled(&resource, address).await.map(Some),
                 _ => gateway.get(&resource, address).await.map(Some),
@@ -191,8 +191,7 @@ impl Pass<'_> {
 
     async fn write(&mut self, action: &Action) -> anyhow::Result<()> {
         let gateway = &self.state.gateway;
-        let resource =
-            gateway.resource(&action.target.kind).await?.context("its kind is not served")?;
+        let resource = gateway.resource(&action.target).await?.context("its kind is not served")?;
         // On a create, "not found" is about the kind, and reading again would not help.
         let kind_is_missing =
             |error: &_| matches!(action.verb, Verb::Create(_)) && api::status(error) == Some(404);

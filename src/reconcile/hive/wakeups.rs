@@ -16,8 +16,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::watches::events;
 use crate::hive::api::keys;
-use crate::hive::machine::{Kind, Query};
-use crate::model::{Key, Selection};
+use crate::hive::machine::Query;
+use crate::model::resource::{
+    CLUSTER_DEPLOYMENTS, CLUSTER_PROVISIONS, CONFIG_MAPS, NAMESPACES, NETWORK_POLICIES,
+    ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
+};
+use crate::model::{Key, ObjectId, Selection};
 
 pub type Metadata = PartialObjectMeta<DynamicObject>;
 
@@ -26,7 +30,7 @@ pub struct Wakeups {
     readers: Arc<Mutex<Readers>>,
     wake: UnboundedSender<Key>,
     /// Each starts when its kind is first read.
-    watches: Mutex<HashMap<Kind, AbortOnDropHandle<()>>>,
+    watches: Mutex<HashMap<ApiResource, AbortOnDropHandle<()>>>,
 }
 
 /// Who has asked what, in both directions.
@@ -44,30 +48,32 @@ impl Wakeups {
     }
 
     /// To be called before the read, so that no change can fall between the two.
-    pub fn subscribe(&self, reader: &Key, query: &Query, kind: &Kind, resource: &ApiResource) {
+    pub fn subscribe(&self, reader: &Key, query: &Query, id: &ObjectId, resource: &ApiResource) {
         // ClusterDeployments have a watch of their own, and no pass ever waits for the others.
-        if matches!(
-            kind,
-            Kind::ClusterDeployment
-                | Kind::ConfigMap
-                | Kind::Namespace
-                | Kind::NetworkPolicy
-                | Kind::Role
-                | Kind::RoleBinding
-                | Kind::ServiceAccount
-        ) {
+        if [
+            CLUSTER_DEPLOYMENTS,
+            CONFIG_MAPS,
+            NAMESPACES,
+            NETWORK_POLICIES,
+            ROLES,
+            ROLE_BINDINGS,
+            SERVICE_ACCOUNTS,
+        ]
+        .iter()
+        .any(|resource| id.is(resource))
+        {
             return;
         }
         self.readers.lock().add(reader, query);
-        self.watches.lock().entry(kind.clone()).or_insert_with(|| self.watch(kind, resource));
+        self.watches.lock().entry(resource.clone()).or_insert_with(|| self.watch(resource));
     }
 
     pub fn forget(&self, reader: &Key) {
         self.readers.lock().remove(reader);
     }
 
-    fn watch(&self, kind: &Kind, resource: &ApiResource) -> AbortOnDropHandle<()> {
-        let (kind, readers, wake) = (kind.clone(), self.readers.clone(), self.wake.clone());
+    fn watch(&self, resource: &ApiResource) -> AbortOnDropHandle<()> {
+        let (kind, readers, wake) = (resource.clone(), self.readers.clone(), self.wake.clone());
         let watch = metadata_events(&self.client, resource).for_each(move |event| {
             let readers = readers.lock();
             let woken = match event {
@@ -113,16 +119,16 @@ impl Readers {
     }
 
     /// Those whose answers a change of this object may alter.
-    fn of(&self, kind: &Kind, object: &ObjectMeta) -> HashSet<&Key> {
+    fn of(&self, kind: &ApiResource, object: &ObjectMeta) -> HashSet<&Key> {
         let Key { namespace, name } = Key::of(object);
-        let at = |name| kind.clone().at(&namespace, name);
+        let at = |name| ObjectId::new(&kind.api_version, &kind.kind, &namespace, name);
         let label = object.labels.as_ref().and_then(|labels| labels.get(keys::DEPLOYMENT_LABEL));
         let queries = [Some(Query::Object(at(&name))), label.map(|cd| Query::Labelled(at(cd)))];
         queries.iter().flatten().filter_map(|query| self.of_query.get(query)).flatten().collect()
     }
 
-    fn of_kind(&self, kind: &Kind) -> HashSet<&Key> {
-        let asks_for_kind = |query: &Query| matches!(query, Query::Object(address) | Query::Labelled(address) if address.kind == *kind);
+    fn of_kind(&self, kind: &ApiResource) -> HashSet<&Key> {
+        let asks_for_kind = |query: &Query| matches!(query, Query::Object(address) | Query::Labelled(address) if address.kind == kind.kind && address.api_version == kind.api_version);
         let queries = self.of_query.iter().filter(|(query, _)| asks_for_kind(query));
         queries.flat_map(|(_, readers)| readers).collect()
     }
@@ -133,23 +139,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::cluster::api::api_resource;
 
     #[test]
     fn only_those_that_asked_are_woken_and_nothing_is_kept_of_those_that_left() {
         let (blue, green) = (Key::new("team", "blue"), Key::new("team", "green"));
         let mut readers = Readers::default();
-        readers.add(&blue, &Query::Object(Kind::ClusterProvision.at("team", "first")));
-        readers.add(&green, &Query::Labelled(Kind::ClusterProvision.at("team", "green")));
+        readers.add(&blue, &Query::Object(CLUSTER_PROVISIONS.at("team", "first")));
+        readers.add(&green, &Query::Labelled(CLUSTER_PROVISIONS.at("team", "green")));
         let woken = |kind, namespace, name, label| {
             let labels = json!({keys::DEPLOYMENT_LABEL: label});
             let object = json!({"namespace": namespace, "name": name, "labels": labels});
-            readers.of(&kind, &serde_json::from_value(object).unwrap())
+            readers.of(&api_resource(kind), &serde_json::from_value(object).unwrap())
         };
-        assert_eq!(woken(Kind::ClusterProvision, "team", "first", "blue"), [&blue].into());
-        assert_eq!(woken(Kind::ClusterProvision, "team", "second", "green"), [&green].into());
-        assert_eq!(woken(Kind::ClusterProvision, "other", "first", "green"), [].into());
-        assert_eq!(woken(Kind::Secret, "team", "first", "green"), [].into());
-        assert_eq!(readers.of_kind(&Kind::ClusterProvision), [&blue, &green].into());
+        assert_eq!(woken(CLUSTER_PROVISIONS, "team", "first", "blue"), [&blue].into());
+        assert_eq!(woken(CLUSTER_PROVISIONS, "team", "second", "green"), [&green].into());
+        assert_eq!(woken(CLUSTER_PROVISIONS, "other", "first", "green"), [].into());
+        assert_eq!(woken(SECRETS, "team", "first", "green"), [].into());
+        assert_eq!(readers.of_kind(&api_resource(CLUSTER_PROVISIONS)), [&blue, &green].into());
 
         readers.remove(&blue);
         readers.remove(&green);

@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use crate::driver::object::ObjectId;
 use crate::driver::observation::{NAMED, listed};
 use crate::driver::owner::{DriverKind, FORCE_REMOVAL, Owner, is_forced};
 use crate::driver::usage;
-use crate::model::Key;
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
+use crate::model::{Key, ObjectId};
 use crate::rules::{Context, Fetched, Halt, Lookup, Outcome, Verdict};
 
 pub fn in_use(cx: &Context) -> Outcome {
@@ -39,9 +38,7 @@ fn users(cx: &Context, driver: &str) -> Result<Vec<ObjectId>, Halt> {
             break;
         }
         let found: Vec<MetaOnly> = cx.readable(Lookup::DriverUsers(resource, driver.to_owned()))?;
-        let id = |MetaOnly { metadata }| {
-            ObjectId::at(resource, &Key::new(metadata.namespace, metadata.name))
-        };
+        let id = |MetaOnly { metadata }| resource.at(&metadata.namespace, &metadata.name);
         users.extend(found.into_iter().map(id));
     }
     Ok(users)

@@ -5,7 +5,7 @@
 use jiff::SignedDuration;
 
 use super::hub::{Hub, Interruption, demo};
-use crate::hive::machine::Kind;
+use crate::model::resource::{CLUSTER_DEPROVISIONS, CLUSTER_PROVISIONS, DNS_ZONES};
 
 /// Something happens: a write, or else another's move, the end of a back-off, or the deletion.
 /// Plimsoll starts afresh for each write. Returns false when the ClusterDeployment is gone.
@@ -21,11 +21,11 @@ fn step(hub: &mut Hub) -> bool {
         Err(wake) => hub.now = wake.unwrap_or_else(|| panic!("stuck: {}", hub.cd())),
     }
     let live = |address: &_| hub.get(address)["spec"]["stage"] != "failed";
-    let provisions = hub.all(&Kind::ClusterProvision);
+    let provisions = hub.all(CLUSTER_PROVISIONS);
     let live = provisions.iter().filter(|address| live(address)).count();
     assert!(live <= 1, "two installers at once");
     assert!(
-        live == 0 || hub.all(&Kind::ClusterDeprovision).is_empty(),
+        live == 0 || hub.all(CLUSTER_DEPROVISIONS).is_empty(),
         "building and destroying at once"
     );
     true
@@ -45,7 +45,7 @@ fn life() -> Vec<Hub> {
 fn finish(mut hub: Hub, case: &str) -> Vec<i64> {
     assert!((0..200).any(|_| !step(&mut hub)), "{case}: never ends");
     assert!(hub.cloud.is_empty(), "{case}: {:?} was never destroyed", hub.cloud);
-    assert!(hub.all(&Kind::Zone).is_empty(), "{case}: the zone was left");
+    assert!(hub.all(DNS_ZONES).is_empty(), "{case}: the zone was left");
     hub.attempts
 }
 

@@ -5,12 +5,15 @@ use serde_json::json;
 
 use super::hub::{Hub, at, demo, parse};
 use crate::hive::api::keys;
-use crate::hive::machine::{Address, Kind};
+use crate::model::ObjectId;
+use crate::model::resource::{
+    CLUSTER_DEPROVISIONS, CUSTOMIZATIONS, DNS_ZONES, NAMESPACES, SECRETS,
+};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
-fn request() -> Address {
-    at(Kind::ClusterDeprovision, "demo")
+fn request() -> ObjectId {
+    at(CLUSTER_DEPROVISIONS, "demo")
 }
 
 fn deleted(patch: &str) -> Hub {
@@ -116,7 +119,7 @@ fn refused_credentials_are_shown_and_preserving_abandons_the_deprovision() {
 fn a_cluster_whose_secrets_are_gone_is_deprovisioned_without_them() {
     let mut hub = Hub::adopted("{}");
     hub.settings.image_pull_secret = Some("missing".into());
-    for secret in hub.all(&Kind::Secret) {
+    for secret in hub.all(SECRETS) {
         hub.delete(&secret);
     }
     hub.delete(&demo());
@@ -127,7 +130,7 @@ fn a_cluster_whose_secrets_are_gone_is_deprovisioned_without_them() {
 
 #[test]
 fn the_finalizer_waits_for_the_zone_which_learns_first_that_it_is_to_be_preserved() {
-    let zone = at(Kind::Zone, "demo-zone");
+    let zone = at(DNS_ZONES, "demo-zone");
     let mut hub = Hub::adopted("{spec: {manageDNS: true}, metadata: {finalizers: [other]}}");
     hub.put(&zone, &parse("metadata: {finalizers: [dns]}"));
     hub.edit("spec: {preserveOnDelete: true}");
@@ -169,7 +172,7 @@ fn a_foreground_deletion_gets_its_request_once_the_collector_is_done() {
 #[test]
 fn a_terminating_namespace_is_not_held_up_and_the_leak_is_named() {
     let mut hub = Hub::adopted("{}");
-    let namespace = at(Kind::Namespace, "team");
+    let namespace = at(NAMESPACES, "team");
     hub.put(&namespace, &parse("metadata: {finalizers: [content]}"));
     hub.delete(&namespace);
     hub.delete(&demo());
@@ -181,7 +184,7 @@ fn a_terminating_namespace_is_not_held_up_and_the_leak_is_named() {
 
 #[test]
 fn a_pool_gets_its_customization_back_unless_another_cluster_has_it() {
-    let customization = Kind::Customization.at("pools", "blue");
+    let customization = CUSTOMIZATIONS.at("pools", "blue");
     for (holder, released) in [("demo", true), ("successor", false)] {
         let mut hub = Hub::adopted(
             "spec: {clusterPoolRef: {namespace: pools, clusterDeploymentCustomization: {name: blue}}}",

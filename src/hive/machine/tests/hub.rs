@@ -10,9 +10,13 @@ use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
 use crate::hive::api::keys;
 use crate::hive::machine::walk::encode;
-use crate::hive::machine::{self, Action, Address, Kind, Query, Reads, Settings, Step, Verb};
+use crate::hive::machine::{self, Action, Query, Reads, Settings, Step, Verb};
 use crate::input::yaml;
+use crate::model::ObjectId;
 use crate::model::event::Event;
+use crate::model::resource::{
+    CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CLUSTER_PROVISIONS, Resource, SECRETS,
+};
 
 pub const INSTALL_CONFIG: &str = "
 apiVersion: v1
@@ -46,17 +50,17 @@ pub struct Hub {
     pub writes: usize,
     /// Something that happens after this many more reads.
     pub interruption: Option<(usize, Interruption)>,
-    objects: HashMap<Address, Value>,
+    objects: HashMap<ObjectId, Value>,
     version: u64,
     asked: HashSet<Query>,
 }
 
-pub fn at(kind: Kind, name: &str) -> Address {
-    kind.at("team", name)
+pub fn at(resource: &Resource, name: &str) -> ObjectId {
+    resource.at("team", name)
 }
 
-pub fn demo() -> Address {
-    at(Kind::ClusterDeployment, "demo")
+pub fn demo() -> ObjectId {
+    at(CLUSTER_DEPLOYMENTS, "demo")
 }
 
 pub fn parse(text: &str) -> Value {
@@ -79,9 +83,9 @@ impl Hub {
             version: 0,
             asked: HashSet::new(),
         };
-        hub.put(&at(Kind::ImageSet, "stable"), &json!({"spec": {"releaseImage": RELEASE}}));
-        hub.put_secret(&at(Kind::Secret, "pull"), keys::PULL_SECRET_KEY, PULL_SECRET);
-        hub.put_secret(&at(Kind::Secret, "config"), keys::INSTALL_CONFIG_KEY, INSTALL_CONFIG);
+        hub.put(&at(CLUSTER_IMAGE_SETS, "stable"), &json!({"spec": {"releaseImage": RELEASE}}));
+        hub.put_secret(&at(SECRETS, "pull"), keys::PULL_SECRET_KEY, PULL_SECRET);
+        hub.put_secret(&at(SECRETS, "config"), keys::INSTALL_CONFIG_KEY, INSTALL_CONFIG);
         hub.put(&demo(), &parse(DEPLOYMENT));
         hub.edit(patch);
         hub
@@ -99,11 +103,11 @@ impl Hub {
         hub
     }
 
-    pub fn get(&self, address: &Address) -> &Value {
+    pub fn get(&self, address: &ObjectId) -> &Value {
         self.objects.get(address).unwrap_or(&Value::Null)
     }
 
-    pub fn has(&self, address: &Address) -> bool {
+    pub fn has(&self, address: &ObjectId) -> bool {
         self.objects.contains_key(address)
     }
 
@@ -112,14 +116,14 @@ impl Hub {
     }
 
     /// The addresses of one kind, by name.
-    pub fn all(&self, kind: &Kind) -> Vec<Address> {
-        let mut all: Vec<_> = self.objects.keys().filter(|at| at.kind == *kind).cloned().collect();
+    pub fn all(&self, resource: &Resource) -> Vec<ObjectId> {
+        let mut all: Vec<_> = self.objects.keys().filter(|at| at.is(resource)).cloned().collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
     }
 
     /// Creates the object if need be, and applies a merge patch to it.
-    pub fn put(&mut self, address: &Address, patch: &Value) {
+    pub fn put(&mut self, address: &ObjectId, patch: &Value) {
         self.version += 1;
         let object = self.objects.entry(address.clone()).or_insert_with(|| {
             json!({"metadata": {
@@ -146,23 +150,23 @@ impl Hub {
         self.put(&demo(), &json!({"metadata": {"annotations": {key: value}}}));
     }
 
-    pub fn put_secret(&mut self, address: &Address, entry: &str, value: &str) {
+    pub fn put_secret(&mut self, address: &ObjectId, entry: &str, value: &str) {
         self.put(address, &json!({"data": {entry: encode(value)}}));
     }
 
     pub fn secret(&self, name: &str, entry: &str) -> String {
-        let value = self.get(&at(Kind::Secret, name))["data"][entry].as_str().unwrap();
+        let value = self.get(&at(SECRETS, name))["data"][entry].as_str().unwrap();
         String::from_utf8(BASE64_STANDARD.decode(value).unwrap()).unwrap()
     }
 
     /// Replaces the object's conditions with these true ones.
-    pub fn report(&mut self, address: &Address, conditions: &[(&str, &str)]) {
+    pub fn report(&mut self, address: &ObjectId, conditions: &[(&str, &str)]) {
         let condition = |(kind, reason): &(&str, &str)| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": self.now});
         let conditions: Value = conditions.iter().map(condition).collect();
         self.put(address, &json!({"status": {"conditions": conditions}}));
     }
 
-    pub fn delete(&mut self, address: &Address) {
+    pub fn delete(&mut self, address: &ObjectId) {
         if self.has(address) {
             self.put(address, &json!({"metadata": {"deletionTimestamp": self.now}}));
         }
@@ -227,7 +231,7 @@ impl Hub {
                 assert!(!address.name.is_empty() && !address.name.contains('/'), "{address}");
                 self.objects.get(address).cloned().into_iter().collect()
             }
-            Query::Labelled(address) => (self.all(&address.kind).iter())
+            Query::Labelled(address) => (self.all(address.resource().unwrap()).iter())
                 .map(|address| self.get(address).clone())
                 .filter(|found| found["metadata"]["labels"][keys::DEPLOYMENT_LABEL] == "demo")
                 .collect(),
@@ -242,7 +246,7 @@ impl Hub {
         let is_current = |read: Option<&str>| stored.is_some() && read == stored;
         match &action.verb {
             Verb::Create(body) if stored.is_none() => {
-                if target.kind == Kind::ClusterProvision {
+                if target.is(CLUSTER_PROVISIONS) {
                     self.attempts.push(body["spec"]["attempt"].as_i64().unwrap());
                 }
                 self.put(target, body);

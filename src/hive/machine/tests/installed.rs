@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::hub::{Hub, at, demo, parse};
 use crate::hive::api::keys;
-use crate::hive::machine::Kind;
+use crate::model::resource::{CLAIMS, CLUSTER_PROVISIONS, CLUSTER_SYNCS, SECRETS};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
@@ -30,7 +30,7 @@ fn an_adopted_cluster_gets_its_status_and_metadata_and_then_no_more_writes() {
 #[test]
 fn sync_set_failed_follows_the_cluster_sync() {
     let mut hub = Hub::adopted("{}");
-    let sync = at(Kind::Sync, "demo");
+    let sync = at(CLUSTER_SYNCS, "demo");
     assert_eq!(hub.condition("SyncSetFailed"), "True/MissingClusterSync");
     hub.annotate(keys::SYNC_SET_PAUSE, Some("true"));
     hub.settle();
@@ -53,7 +53,7 @@ clusters:
 - {name: b, cluster: {server: 'https://b.example:6443', certificate-authority-data: T1dOCg==}}
 ";
     let mut hub = Hub::adopted("{}");
-    let admin = at(Kind::Secret, "admin");
+    let admin = at(SECRETS, "admin");
     hub.put_secret(&admin, "kubeconfig", original);
     hub.put(&admin, &parse("metadata: {ownerReferences: [{uid: provision, controller: true}]}"));
     hub.settings.additional_ca = Some("EXTRA".into());
@@ -78,15 +78,15 @@ fn failed_provisions_go_after_seven_days_on_a_timer() {
     let back_off = hub.play(1).unwrap();
     hub.wait(back_off);
     assert_eq!(hub.play(1), Some(DAY * 7 - back_off));
-    assert_eq!(hub.all(&Kind::ClusterProvision).len(), 2);
+    assert_eq!(hub.all(CLUSTER_PROVISIONS).len(), 2);
     hub.wait(DAY * 30);
     assert_eq!(hub.settle(), None);
-    assert_eq!(hub.all(&Kind::ClusterProvision), [hub.current()]);
+    assert_eq!(hub.all(CLUSTER_PROVISIONS), [hub.current()]);
 }
 
 #[test]
 fn the_install_logs_claim_stays_for_seven_days_and_only_after_a_failure() {
-    let claim = at(Kind::Claim, "demo-install-logs");
+    let claim = at(CLAIMS, "demo-install-logs");
     for (patch, restarts, days_ago, wake_in_days, stays) in [
         ("{}", 0, Some(1), None, false),
         ("{}", 1, None, None, false),
@@ -107,7 +107,7 @@ fn the_install_logs_claim_stays_for_seven_days_and_only_after_a_failure() {
 
 #[test]
 fn a_claim_that_is_terminating_or_has_another_controller_is_left_alone() {
-    let claim = at(Kind::Claim, "demo-install-logs");
+    let claim = at(CLAIMS, "demo-install-logs");
     for metadata in [
         "metadata: {finalizers: [in-use], deletionTimestamp: '2030-01-01T00:00:00Z'}",
         "metadata: {ownerReferences: [{kind: StatefulSet, uid: other, controller: true}]}",
@@ -137,7 +137,7 @@ fn old_vsphere_fields_become_a_failure_domain() {
 fn a_secret_of_the_user_is_not_overwritten_by_the_image_pull_secret() {
     let mut hub = Hub::adopted("{}");
     hub.settings.image_pull_secret = Some("pull".into());
-    hub.put_secret(&Kind::Secret.at("plimsoll", "pull"), keys::PULL_SECRET_KEY, "{}");
+    hub.put_secret(&SECRETS.at("plimsoll", "pull"), keys::PULL_SECRET_KEY, "{}");
     let writes = hub.writes;
     hub.settle();
     assert_eq!(hub.writes, writes);

@@ -1,12 +1,12 @@
 //! Attempts: their pods, their back-off and their limits. And installs by other controllers.
 
 use jiff::SignedDuration;
-use kube::core::GroupVersionKind;
 use serde_json::{Value, json};
 
 use super::hub::{Hub, RELEASE, at, demo, parse};
 use crate::hive::api::keys;
-use crate::hive::machine::{Address, Kind};
+use crate::model::ObjectId;
+use crate::model::resource::{CLUSTER_IMAGE_SETS, CLUSTER_PROVISIONS, JOBS, SECRETS};
 
 const NEVER: i64 = i64::MAX;
 
@@ -27,7 +27,7 @@ fn the_back_off_doubles_up_to_a_day_and_few_failures_are_kept() {
     }
     assert_eq!(minutes, [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 1440, 1440]);
     let attempt = |address| hub.get(&address)["spec"]["attempt"].as_i64().unwrap();
-    let kept: Vec<_> = hub.all(&Kind::ClusterProvision).into_iter().map(attempt).collect();
+    let kept: Vec<_> = hub.all(CLUSTER_PROVISIONS).into_iter().map(attempt).collect();
     assert_eq!(kept, [0, 10, 11, 12]);
     assert_eq!(hub.cloud.len(), 1, "each attempt clears up after the one before");
 }
@@ -88,9 +88,7 @@ fn an_attempt_under_way_is_followed_when_its_inputs_are_gone() {
     hub.report(&provision, &[("InstallPodStuck", "Unschedulable")]);
     hub.settle();
     assert_eq!(hub.condition("InstallLaunchError"), "True/Unschedulable");
-    for input in
-        [at(Kind::Secret, "config"), at(Kind::Secret, "pull"), at(Kind::ImageSet, "stable")]
-    {
+    for input in [at(SECRETS, "config"), at(SECRETS, "pull"), at(CLUSTER_IMAGE_SETS, "stable")] {
         hub.delete(&input);
     }
     hub.play(0);
@@ -112,15 +110,15 @@ fn a_restore_that_lost_the_status_and_the_owners_carries_on_counting() {
         hub.wait(back_off);
     }
     hub.edit("{status: null, metadata: {uid: restored}}");
-    for kind in [Kind::ClusterProvision, Kind::Secret] {
-        for address in hub.all(&kind) {
+    for kind in [CLUSTER_PROVISIONS, SECRETS] {
+        for address in hub.all(kind) {
             hub.put(&address, &parse("metadata: {ownerReferences: null}"));
         }
     }
     hub.play(2);
     assert_eq!(hub.attempts, [0, 1, 2]);
-    let mut children = hub.all(&Kind::ClusterProvision);
-    children.push(at(Kind::Secret, "demo-merged-pull-secret"));
+    let mut children = hub.all(CLUSTER_PROVISIONS);
+    children.push(at(SECRETS, "demo-merged-pull-secret"));
     for child in children {
         let owner = &hub.get(&child)["metadata"]["ownerReferences"][0];
         assert_eq!((&owner["uid"], &owner["controller"]), (&json!("restored"), &json!(true)));
@@ -146,7 +144,7 @@ fn a_cluster_on_its_way_to_another_hub_stops_installing() {
     hub.annotate(keys::RELOCATE, Some("move/outgoing"));
     hub.settle();
     hub.play(0);
-    assert!(hub.all(&Kind::ClusterProvision).is_empty());
+    assert!(hub.all(CLUSTER_PROVISIONS).is_empty());
     assert_eq!(hub.attempts, [0]);
 }
 
@@ -157,7 +155,7 @@ fn the_installer_pod_is_told_where_everything_is() {
          installerEnv: [{name: HOME, value: /mine}, {name: HTTPS_PROXY, value: other}]}}",
     );
     hub.settings.image_pull_secret = Some("for-hive".into());
-    hub.put_secret(&Kind::Secret.at("plimsoll", "for-hive"), keys::PULL_SECRET_KEY, "{}");
+    hub.put_secret(&SECRETS.at("plimsoll", "for-hive"), keys::PULL_SECRET_KEY, "{}");
     let address = hub.start();
     let provision = hub.get(&address);
     assert_eq!(provision["metadata"]["labels"][keys::REGION_LABEL], "us-east-1");
@@ -188,7 +186,7 @@ fn a_role_is_assumed_through_a_profile_that_it_cannot_add_to() {
              credentialsAssumeRole: {roleARN: role, externalID: "a\nb = c"}}}}"#,
     );
     hub.settings.aws_service_provider_secret = Some("provider".into());
-    hub.put_secret(&Kind::Secret.at("plimsoll", "provider"), "aws_config", "[default]\nkey = k");
+    hub.put_secret(&SECRETS.at("plimsoll", "provider"), "aws_config", "[default]\nkey = k");
     hub.play(0);
     assert_eq!(hub.condition("RequirementsMet"), "False/AssumeRoleNotPossible");
 
@@ -202,15 +200,14 @@ fn a_role_is_assumed_through_a_profile_that_it_cannot_add_to() {
     assert_eq!(profile, expected);
 }
 
-fn agent_install() -> (Hub, Address) {
+fn agent_install() -> (Hub, ObjectId) {
     let mut hub = Hub::with(
         "spec: {provisioning: null, clusterInstallRef: \
          {group: agent.example, version: v1, kind: Install, name: mine}}",
     );
     hub.settle();
     assert_eq!(hub.condition("RequirementsMet"), "False/ClusterInstallNotFound");
-    let gvk = GroupVersionKind::gvk("agent.example", "v1", "Install");
-    let install = at(Kind::Install(Box::new(gvk)), "mine");
+    let install = ObjectId::new("agent.example/v1", "Install", "team", "mine");
     hub.put(
         &install,
         &parse("{spec: {imageSetRef: {name: stable}}, status: {installRestarts: 2}}"),
@@ -251,5 +248,5 @@ fn a_cluster_install_that_gives_up_is_terminal() {
     assert_eq!(hub.condition("ProvisionFailed"), "True/NoHosts");
     assert_eq!(hub.condition("ProvisionStopped"), "True/InstallAttemptsLimitReached");
     assert_eq!(hub.condition("Provisioned"), "False/ProvisionStopped");
-    assert!(hub.all(&Kind::Job).is_empty());
+    assert!(hub.all(JOBS).is_empty());
 }

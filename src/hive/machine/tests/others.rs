@@ -4,15 +4,16 @@ use serde_json::json;
 
 use super::hub::{Hub, at, demo};
 use crate::hive::machine::walk::encode;
-use crate::hive::machine::{Address, Kind};
+use crate::model::ObjectId;
+use crate::model::resource::{CLUSTER_DEPROVISIONS, CLUSTER_PROVISIONS, DNS_ZONES, JOBS};
 
 impl Hub {
     /// Makes the next move that is due. Attempts below `first_success` fail.
     pub fn others_move(&mut self, first_success: i64) -> bool {
-        let (job, zone) = (at(Kind::Job, "demo-imageset"), at(Kind::Zone, "demo-zone"));
-        let request = at(Kind::ClusterDeprovision, "demo");
+        let (job, zone) = (at(JOBS, "demo-imageset"), at(DNS_ZONES, "demo-zone"));
+        let request = at(CLUSTER_DEPROVISIONS, "demo");
         let untouched = |address| self.has(address) && self.get(address)["status"].is_null();
-        let provision = self.all(&Kind::ClusterProvision).into_iter().find(|address| {
+        let provision = self.all(CLUSTER_PROVISIONS).into_iter().find(|address| {
             let provision = self.get(address);
             provision["metadata"]["deletionTimestamp"].is_string()
                 || !matches!(provision["spec"]["stage"].as_str(), Some("failed" | "complete"))
@@ -34,7 +35,7 @@ impl Hub {
         true
     }
 
-    fn advance(&mut self, address: &Address, first_success: i64) {
+    fn advance(&mut self, address: &ObjectId, first_success: i64) {
         let provision = self.get(address).clone();
         let spec = &provision["spec"];
         if provision["metadata"]["deletionTimestamp"].is_string() {
@@ -59,7 +60,7 @@ impl Hub {
         }
     }
 
-    pub fn fail(&mut self, provision: &Address, reason: &str) {
+    pub fn fail(&mut self, provision: &ObjectId, reason: &str) {
         self.put(provision, &json!({"spec": {"stage": "failed"}}));
         self.report(provision, &[("ClusterProvisionFailed", reason)]);
     }
@@ -75,16 +76,16 @@ impl Hub {
     }
 
     /// Goes as far as the first provision, which stays untouched.
-    pub fn start(&mut self) -> Address {
+    pub fn start(&mut self) -> ObjectId {
         self.settle();
-        while self.all(&Kind::ClusterProvision).is_empty() {
+        while self.all(CLUSTER_PROVISIONS).is_empty() {
             assert!(self.others_move(0), "nothing started: {}", self.cd());
             self.settle();
         }
         self.current()
     }
 
-    pub fn current(&self) -> Address {
-        at(Kind::ClusterProvision, self.cd()["status"]["provisionRef"]["name"].as_str().unwrap())
+    pub fn current(&self) -> ObjectId {
+        at(CLUSTER_PROVISIONS, self.cd()["status"]["provisionRef"]["name"].as_str().unwrap())
     }
 }

@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::hub::{Hub, INSTALL_CONFIG, PULL_SECRET, at, demo, parse};
 use crate::hive::api::keys;
-use crate::hive::machine::Kind;
+use crate::model::resource::{CLUSTER_IMAGE_SETS, DNS_ZONES, JOBS, SECRETS};
 
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 
 fn assert_nothing_started(hub: &Hub) {
-    assert!(hub.all(&Kind::Job).is_empty() && hub.attempts.is_empty());
+    assert!(hub.all(JOBS).is_empty() && hub.attempts.is_empty());
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn each_missing_input_is_named_and_starts_nothing() {
 fn an_image_set_that_appears_is_acknowledged() {
     let mut hub = Hub::with("spec: {provisioning: {imageSetRef: {name: next}}}");
     hub.settle();
-    hub.put(&at(Kind::ImageSet, "next"), &parse("spec: {releaseImage: new}"));
+    hub.put(&at(CLUSTER_IMAGE_SETS, "next"), &parse("spec: {releaseImage: new}"));
     hub.settle();
     assert_eq!(hub.condition("RequirementsMet"), "Unknown/ClusterImageSetFound");
     hub.start();
@@ -114,7 +114,7 @@ fn one_pull_secret_is_copied_and_of_two_the_local_one_wins() {
     hub.start();
     assert_eq!(merged(&hub), PULL_SECRET);
 
-    let global = Kind::Secret.at("plimsoll", "global");
+    let global = SECRETS.at("plimsoll", "global");
     hub.settings.global_pull_secret = Some("global".into());
     let both = r#"{"x": 1, "auths": {"z": {"email": "e", "auth": "a"}, "registry.example": {}}}"#;
     hub.put_secret(&global, keys::PULL_SECRET_KEY, both);
@@ -131,7 +131,7 @@ fn one_pull_secret_is_copied_and_of_two_the_local_one_wins() {
 #[test]
 fn a_broken_pull_secret_is_not_quoted() {
     let mut hub = Hub::with("{}");
-    hub.put_secret(&at(Kind::Secret, "pull"), keys::PULL_SECRET_KEY, r#"{"auths": "hunter2"}"#);
+    hub.put_secret(&at(SECRETS, "pull"), keys::PULL_SECRET_KEY, r#"{"auths": "hunter2"}"#);
     hub.settle();
     assert_eq!(hub.condition("RequirementsMet"), "False/PullSecretNotAvailable");
     assert!(!hub.cd().to_string().contains("hunter2"));
@@ -153,7 +153,7 @@ fn an_unverified_release_starts_nothing_and_is_tried_again() {
 #[test]
 fn a_failed_job_is_reported_and_replaced() {
     let mut hub = Hub::with("{}");
-    let job = at(Kind::Job, "demo-imageset");
+    let job = at(JOBS, "demo-imageset");
     hub.settle();
     hub.report(&job, &[("Failed", "DeadlineExceeded")]);
     hub.settle();
@@ -177,7 +177,7 @@ fn minimal_mode_needs_an_override_and_runs_no_job() {
     let pod = &hub.get(&hub.current())["spec"]["podSpec"];
     assert_eq!(pod["containers"][0]["image"], "mine");
     assert_eq!(pod["initContainers"].as_array().unwrap().len(), 1);
-    assert!(hub.all(&Kind::Job).is_empty());
+    assert!(hub.all(JOBS).is_empty());
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn an_install_config_that_the_installer_refused_is_tried_again_only_once_changed
     assert_eq!(hub.condition("RequirementsMet"), "False/InstallConfigValidationFailed");
     assert_eq!(hub.attempts, [0]);
     let fixed = format!("{INSTALL_CONFIG}fips: false\n");
-    hub.put_secret(&at(Kind::Secret, "config"), keys::INSTALL_CONFIG_KEY, &fixed);
+    hub.put_secret(&at(SECRETS, "config"), keys::INSTALL_CONFIG_KEY, &fixed);
     hub.settle();
     assert_eq!(hub.attempts, [0, 1]);
 }
@@ -211,7 +211,7 @@ fn a_zone_that_never_comes_stops_the_install_after_ten_minutes() {
 
 #[test]
 fn a_zone_error_is_passed_on_and_only_a_fatal_one_stops_the_install() {
-    let zone = at(Kind::Zone, "demo-zone");
+    let zone = at(DNS_ZONES, "demo-zone");
     let fatal = "True/DNSZoneFailedToReconcile";
     for (kind, reason, stopped) in [
         ("InsufficientCredentials", "InsufficientCredentials", fatal),
@@ -235,7 +235,7 @@ fn a_zone_error_is_passed_on_and_only_a_fatal_one_stops_the_install() {
 
 #[test]
 fn a_zone_of_someone_else_is_neither_used_nor_deleted() {
-    let zone = at(Kind::Zone, "demo-zone");
+    let zone = at(DNS_ZONES, "demo-zone");
     let mut hub = Hub::with("spec: {manageDNS: true}");
     hub.report(&zone, &[("ZoneAvailable", "")]);
     hub.settle();
