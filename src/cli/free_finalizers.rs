@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
 use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::core::FinalizerExt;
 use kube::{Client, ResourceExt};
 use serde_json::json;
 
@@ -55,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let explain = |error| anyhow!("{resource}: {}", api::explain(&error));
         for (key, object) in listed.map_err(explain)? {
             let object: DynamicObject = json::decode(&object)?;
-            if !object.finalizers().iter().any(|name| name == finalizer) {
+            if !object.has_finalizer(finalizer) {
                 continue;
             }
             if args.yes {
@@ -84,7 +85,7 @@ async fn free(
         PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
     let mut attempts = 1..ATTEMPTS;
     while let Some(mut object) = api.get_opt(&key.name).await? {
-        object.finalizers_mut().retain(|name| name != finalizer);
+        object.remove_finalizer(finalizer);
         let (finalizers, version) = (object.finalizers(), object.resource_version());
         let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
         match api.patch(&key.name, &params, &Patch::Merge(patch)).await {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::state::{Loaded, StateArgs, USUAL_NAMESPACE};
@@ -16,6 +17,7 @@ use crate::driver::object::{DriverManifest, Part};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, InvalidSpec};
 use crate::input::manifests::{self, Document};
+use crate::model::json::decode_value;
 use crate::model::resource::{CONFIG_MAPS, SECRETS};
 use crate::model::text::printable;
 use crate::model::{Key, ObjectId};
@@ -56,7 +58,7 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
     let (mut drivers, mut others) = (Vec::new(), Vec::new());
     manifests::read(&args.files, |document| {
         let manifest = manifests::Manifest::new(&document.value)?;
-        match DriverKind::of(&document.value) {
+        match DriverKind::of(&ObjectId::of(&document.value)) {
             Some(kind) => drivers.push((kind, document)),
             None => others.push((manifest, document.origin)),
         }
@@ -90,7 +92,7 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
 
     let (mut objects, mut all_rendered) = (Vec::new(), true);
     for (kind, Document { origin, value }) in drivers {
-        match render(&state, kind, value, &assets).await {
+        match render(&state, kind, &value, &assets).await {
             Ok(manifests) => objects.extend(manifests.into_iter().map(shown)),
             Err(error) => {
                 all_rendered = false;
@@ -113,19 +115,20 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
 async fn render(
     state: &Loaded,
     kind: DriverKind,
-    mut resource: Value,
+    document: &Value,
     assets: &Assets,
 ) -> anyhow::Result<Vec<DriverManifest>> {
     let Loaded { cluster, config, .. } = state;
     let allowed = &config.drivers.allowed_registries;
+    let mut resource: DynamicObject = decode_value(document)?;
     InvalidSpec::unless_empty(driver::check(kind, &resource, allowed))?;
-    let ObjectId { namespace, name, .. } = ObjectId::of(&resource);
+    let Key { namespace, name } = Key::of(&resource.metadata);
     ensure!(!name.is_empty(), "metadata.name is required");
     if kind != DriverKind::Managed {
         if namespace.is_empty() {
-            json::set(&mut resource, "/metadata", "namespace", "default");
+            resource.metadata.namespace = Some("default".to_owned());
         }
-        let owner = Owner { kind, key: Key::new(text(&resource, "/metadata/namespace"), name) };
+        let owner = Owner { kind, key: Key::of(&resource.metadata) };
         InvalidSpec::unless_empty(Vec::from_iter(ibm::misplaced(&owner, &config.drivers.ibm)))?;
         let install = Install::read(kind, &resource)?;
         return Ok(install.manifests(Site::new(&config.drivers.ibm, &cluster.snapshot())));

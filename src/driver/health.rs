@@ -1,9 +1,11 @@
 //! Whether a workload is serving, and whether its rollout has finished.
 
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::json::{at, items, text};
-use super::object::{Part, is_terminating};
+use super::object::{LiveExt, Part};
 use crate::model::ObjectId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +18,7 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn of(id: &ObjectId, live: Option<&Value>) -> Self {
+    pub fn of(id: &ObjectId, live: Option<&DynamicObject>) -> Self {
         let Some(live) = live else {
             return Self {
                 id: id.clone(),
@@ -24,7 +26,7 @@ impl Health {
                 waiting_for: Some("does not exist".to_owned()),
             };
         };
-        let count = |pointer| at(live, pointer).as_i64().unwrap_or_default();
+        let count = |pointer| at(&live.data, pointer).as_i64().unwrap_or_default();
         let [wanted, running, updated, available] = match id.part() {
             Part::NodePlugin => [
                 "/status/desiredNumberScheduled",
@@ -57,32 +59,33 @@ impl Health {
     }
 }
 
-fn is_observed(workload: &Value) -> bool {
-    at(workload, "/status/observedGeneration").as_i64()
-        >= at(workload, "/metadata/generation").as_i64()
+fn is_observed(workload: &DynamicObject) -> bool {
+    at(&workload.data, "/status/observedGeneration").as_i64() >= workload.metadata.generation
 }
 
 /// Whether `pod` holds up the rollout of `stateful_set`.
 ///
 /// A StatefulSet replaces no pod until it is ready, so one that was given a bad image stays broken
 /// after the image is corrected. Revisions are compared, not images, which a webhook may rewrite.
-pub fn is_stuck(stateful_set: &Value, pod: &Value) -> bool {
-    let uid = text(stateful_set, "/metadata/uid");
-    let wanted = text(stateful_set, "/status/updateRevision");
+pub fn is_stuck(stateful_set: &DynamicObject, pod: &DynamicObject) -> bool {
+    let wanted = text(&stateful_set.data, "/status/updateRevision");
     let ready = |condition: &Value| {
         text(condition, "/type") == "Ready" && text(condition, "/status") == "True"
     };
     is_observed(stateful_set)
-        && text(stateful_set, "/spec/updateStrategy/type") != "OnDelete"
-        && at(stateful_set, "/spec/updateStrategy/rollingUpdate/partition")
+        && text(&stateful_set.data, "/spec/updateStrategy/type") != "OnDelete"
+        && at(&stateful_set.data, "/spec/updateStrategy/rollingUpdate/partition")
             .as_i64()
             .unwrap_or_default()
             == 0
-        && items(pod, "/metadata/ownerReferences").iter().any(|owner| text(owner, "/uid") == uid)
-        && !is_terminating(pod)
+        && pod
+            .owner_references()
+            .iter()
+            .any(|owner| Some(&owner.uid) == stateful_set.metadata.uid.as_ref())
+        && !pod.is_terminating()
         && !wanted.is_empty()
-        && text(pod, "/metadata/labels/controller-revision-hash") != wanted
-        && !items(pod, "/status/conditions").iter().any(ready)
+        && pod.label("controller-revision-hash") != Some(wanted)
+        && !items(&pod.data, "/status/conditions").iter().any(ready)
 }
 
 #[cfg(test)]
@@ -90,10 +93,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::driver::object::stored;
 
     fn health(kind: &str, replicas: i64, status: &Value) -> (bool, Option<String>) {
         let live = json!({"metadata": {"generation": 2}, "spec": {"replicas": replicas}, "status": status});
-        let health = Health::of(&ObjectId::new("apps/v1", kind, "ns", "w"), Some(&live));
+        let health = Health::of(&ObjectId::new("apps/v1", kind, "ns", "w"), Some(&stored(&live)));
         (health.available, health.waiting_for)
     }
 
@@ -119,12 +123,14 @@ mod tests {
 
     #[test]
     fn only_an_unready_pod_of_an_old_revision_is_stuck() {
-        let set = json!({"metadata": {"uid": "u", "generation": 2}, "status": {"observedGeneration": 2, "updateRevision": "new"}});
+        let set = stored(
+            &json!({"metadata": {"uid": "u", "generation": 2}, "status": {"observedGeneration": 2, "updateRevision": "new"}}),
+        );
         let pod = |owner, revision, ready| {
-            json!({
+            stored(&json!({
                 "metadata": {"ownerReferences": [{"uid": owner}], "labels": {"controller-revision-hash": revision}},
                 "status": {"conditions": [{"type": "Ready", "status": ready}]},
-            })
+            }))
         };
         assert!(is_stuck(&set, &pod("u", "old", "False")));
         assert!(!is_stuck(&set, &pod("u", "old", "True")));

@@ -20,7 +20,7 @@ pub mod plan;
 pub mod refusal;
 pub mod usage;
 
-use serde_json::Value;
+use kube::api::DynamicObject;
 
 use self::observation::listed;
 use self::owner::DriverKind;
@@ -44,7 +44,7 @@ impl From<Finding> for InvalidSpec {
 }
 
 /// Everything that is wrong with a driver resource. Images must come from the `allowed` registries.
-pub fn check(kind: DriverKind, resource: &Value, allowed: &[String]) -> Vec<Finding> {
+pub fn check(kind: DriverKind, resource: &DynamicObject, allowed: &[String]) -> Vec<Finding> {
     let findings = match kind {
         DriverKind::Managed => {
             managed::ManagedDriver::read(resource).map(|driver| driver.check(allowed))

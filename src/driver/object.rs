@@ -1,12 +1,17 @@
 //! The objects that make up a driver, and the part that each plays.
+//!
+//! What the API server returns is a [`DynamicObject`], whose metadata is typed. A manifest stays the
+//! JSON that its vendor wrote, since its digest is stored and a typed copy would differ.
 
 use std::fmt;
 
+use kube::ResourceExt;
+use kube::api::{DynamicObject, TypeMeta};
 use serde_json::Value;
 
 use super::json::{self, text};
-use crate::model::ObjectId;
 use crate::model::resource::{SERVICE_ACCOUNTS, group_of};
+use crate::model::{Key, ObjectId};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -34,8 +39,9 @@ impl Part {
 }
 
 impl ObjectId {
-    pub fn of(object: &Value) -> Self {
-        let field = |pointer| text(object, pointer);
+    /// What a manifest calls itself.
+    pub fn of(manifest: &Value) -> Self {
+        let field = |pointer| text(manifest, pointer);
         Self::new(
             field("/apiVersion"),
             field("/kind"),
@@ -64,35 +70,59 @@ impl ObjectId {
     }
 }
 
-pub fn is_terminating(object: &Value) -> bool {
-    !json::at(object, "/metadata/deletionTimestamp").is_null()
+/// What kube's [`ResourceExt`] lacks.
+pub trait LiveExt {
+    fn id(&self) -> ObjectId;
+    fn label(&self, key: &str) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+    fn is_terminating(&self) -> bool;
 }
 
-/// The role that `binding` binds, if it is a binding.
-pub fn bound_role(binding: &Value) -> Option<ObjectId> {
-    let (id, kind) = (ObjectId::of(binding), text(binding, "/roleRef/kind"));
+impl LiveExt for DynamicObject {
+    fn id(&self) -> ObjectId {
+        let TypeMeta { api_version, kind } = self.types.clone().unwrap_or_default();
+        let Key { namespace, name } = Key::of(&self.metadata);
+        ObjectId { api_version, kind, namespace, name }
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels().get(key).map(String::as_str)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations().get(key).map(String::as_str)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+}
+
+/// The role that the object at `id` binds, if it is a binding.
+pub fn bound_role(id: &ObjectId, body: &Value) -> Option<ObjectId> {
+    let kind = text(body, "/roleRef/kind");
     let namespace = match (id.part(), kind) {
         (Part::Binding, "Role") => id.namespace.as_str(),
         (Part::Binding, "ClusterRole") => "",
         _ => return None,
     };
-    Some(ObjectId::new(&format!("{RBAC}/v1"), kind, namespace, text(binding, "/roleRef/name")))
+    Some(ObjectId::new(&format!("{RBAC}/v1"), kind, namespace, text(body, "/roleRef/name")))
 }
 
 /// The ServiceAccounts that `binding` names.
-pub fn subjects(binding: &Value) -> impl Iterator<Item = ObjectId> {
-    let subjects = json::items(binding, "/subjects").iter();
+pub fn subjects(binding: &DynamicObject) -> impl Iterator<Item = ObjectId> {
+    let subjects = json::items(&binding.data, "/subjects").iter();
     subjects.filter(|subject| text(subject, "/kind") == SERVICE_ACCOUNTS.kind).map(|subject| {
-        let namespace = subject.get("namespace").and_then(Value::as_str);
-        let namespace = namespace.unwrap_or(text(binding, "/metadata/namespace"));
-        SERVICE_ACCOUNTS.at(namespace, text(subject, "/name"))
+        let namespace =
+            json::entry(subject, "", "namespace").or(binding.metadata.namespace.as_deref());
+        SERVICE_ACCOUNTS.at(namespace.unwrap_or_default(), text(subject, "/name"))
     })
 }
 
-/// The account that the pods of `workload` run as.
-pub fn account(workload: &Value) -> ObjectId {
-    let name = json::entry(workload, "/spec/template/spec", "serviceAccountName");
-    SERVICE_ACCOUNTS.at(text(workload, "/metadata/namespace"), name.unwrap_or("default"))
+/// The account that the pods of the workload at `id` run as.
+pub fn account(id: &ObjectId, body: &Value) -> ObjectId {
+    let name = json::entry(body, "/spec/template/spec", "serviceAccountName");
+    SERVICE_ACCOUNTS.at(&id.namespace, name.unwrap_or("default"))
 }
 
 /// An object as its driver resource wants it.
@@ -140,4 +170,9 @@ impl fmt::Display for DriverManifest {
             None => self.id.fmt(f),
         }
     }
+}
+
+#[cfg(test)]
+pub fn stored(object: &Value) -> DynamicObject {
+    crate::model::json::decode_value(object).unwrap()
 }

@@ -5,9 +5,13 @@
 
 use std::fmt;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::json::{self, ANNOTATIONS, LABELS, text};
+use super::json::{self, LABELS};
+use super::object::LiveExt;
 use crate::model::resource::{HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, Resource};
 use crate::model::{Key, ObjectId};
 
@@ -28,10 +32,8 @@ pub enum DriverKind {
 impl DriverKind {
     pub const ALL: [Self; 3] = [Self::Managed, Self::IbmBlockCsi, Self::HostDefiner];
 
-    pub fn of(object: &Value) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| {
-            kind.resource().describes(text(object, "/apiVersion"), text(object, "/kind"))
-        })
+    pub fn of(id: &ObjectId) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| id.is(kind.resource()))
     }
 
     pub fn resource(self) -> &'static Resource {
@@ -49,16 +51,10 @@ impl DriverKind {
             Self::HostDefiner => "hostdefiner.csi.ibm.com",
         }
     }
-
-    pub fn has_finalizer(self, resource: &Value) -> bool {
-        json::items(resource, "/metadata/finalizers")
-            .iter()
-            .any(|finalizer| finalizer == self.finalizer())
-    }
 }
 
-pub fn is_forced(resource: &Value) -> bool {
-    json::entry(resource, ANNOTATIONS, FORCE_REMOVAL) == Some("true")
+pub fn is_forced(resource: &DynamicObject) -> bool {
+    resource.annotation(FORCE_REMOVAL) == Some("true")
 }
 
 /// One driver resource.
@@ -70,8 +66,8 @@ pub struct Owner {
 
 impl Owner {
     /// The owner that an object's labels name.
-    pub fn of(object: &Value) -> Option<Self> {
-        let label = |key| json::entry(object, LABELS, key);
+    pub fn of(object: &impl ResourceExt) -> Option<Self> {
+        let label = |key| object.labels().get(key).map(String::as_str);
         let kind = DriverKind::ALL
             .into_iter()
             .find(|kind| label(KIND_LABEL) == Some(kind.resource().kind))?;
@@ -81,7 +77,7 @@ impl Owner {
         })
     }
 
-    pub fn owns(&self, object: &Value) -> bool {
+    pub fn owns(&self, object: &impl ResourceExt) -> bool {
         Self::of(object).as_ref() == Some(self)
     }
 
@@ -95,9 +91,11 @@ impl Owner {
         self.kind.resource().at(&self.key.namespace, &self.key.name)
     }
 
-    /// Whether an entry of `ownerReferences` points at this resource.
-    pub fn is_referenced_by(&self, reference: &Value) -> bool {
-        DriverKind::of(reference) == Some(self.kind) && text(reference, "/name") == self.key.name
+    pub fn is_referenced_by(
+        &self,
+        OwnerReference { api_version, kind, name, .. }: &OwnerReference,
+    ) -> bool {
+        self.kind.resource().describes(api_version, kind) && *name == self.key.name
     }
 
     /// The CSI driver whose volumes depend on this resource. None depend on the host definer, which

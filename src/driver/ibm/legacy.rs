@@ -1,10 +1,10 @@
 //! Tells what IBM's operator made for a resource from other objects that happen to have the name.
 
-use serde_json::Value;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 
 use super::{INSTANCE, MANAGED_BY, OPERATOR};
-use crate::driver::json::{self, LABELS, items, text};
-use crate::driver::object::{self, Part};
+use crate::driver::object::{self, LiveExt, Part};
 use crate::driver::owner::Owner;
 use crate::model::ObjectId;
 
@@ -16,22 +16,22 @@ pub fn own<'a>(
     owner: &Owner,
     uid: &str,
     inventory: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a Value>,
+    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
 ) -> Vec<ObjectId> {
-    let binds_ours = |binding: &&Value| object::subjects(binding).any(|id| inventory.contains(&id));
+    let binds_ours =
+        |binding: &&DynamicObject| object::subjects(binding).any(|id| inventory.contains(&id));
     let bound: Vec<ObjectId> = inventory
         .iter()
         .filter_map(&live)
         .filter(binds_ours)
-        .filter_map(object::bound_role)
+        .filter_map(|binding| object::bound_role(&binding.id(), &binding.data))
         .collect();
-    let is_marked = |object: &Value| {
-        let label = |key| json::entry(object, LABELS, key);
-        let references = items(object, "/metadata/ownerReferences");
-        references.iter().any(|reference| text(reference, "/uid") == uid)
-            || (label(MANAGED_BY) == Some(OPERATOR) && label(INSTANCE) == Some(&owner.key.name))
+    let is_marked = |object: &DynamicObject| {
+        object.owner_references().iter().any(|reference| reference.uid == uid)
+            || (object.label(MANAGED_BY) == Some(OPERATOR)
+                && object.label(INSTANCE) == Some(&owner.key.name))
     };
-    let is_own = |id: &ObjectId, object: &Value| match (Owner::of(object), id.part()) {
+    let is_own = |id: &ObjectId, object: &DynamicObject| match (Owner::of(object), id.part()) {
         (Some(labelled), _) => labelled == *owner,
         (None, Part::Binding) => binds_ours(&object),
         (None, Part::Registration) => !bound.is_empty(),
@@ -47,11 +47,13 @@ pub fn own<'a>(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::config::drivers::Ibm;
     use crate::driver::ibm::{Install, Site};
+    use crate::driver::json;
+    use crate::driver::object::stored;
     use crate::driver::owner::DriverKind;
     use crate::model::Key;
 
@@ -60,11 +62,12 @@ mod tests {
         let owner = Owner { kind: DriverKind::IbmBlockCsi, key: Key::new("tenant", "x") };
         let resource = json!({"metadata": {"name": "x", "namespace": namespace}});
         let site = Site { settings: &Ibm::default(), topology: false };
-        let mut made = Install::read(owner.kind, &resource).unwrap().manifests(site);
+        let mut made = Install::read(owner.kind, &stored(&resource)).unwrap().manifests(site);
         for manifest in &mut made {
             edit(&mut manifest.body);
         }
-        let live = |id: &ObjectId| made.iter().find(|made| made.id == *id).map(|made| &made.body);
+        let made: Vec<_> = made.iter().map(|manifest| stored(&manifest.body)).collect();
+        let live = |id: &ObjectId| made.iter().find(|made| made.id() == *id);
         own(&owner, "u", &Install::inventory(&owner), live).into_iter().map(|id| id.kind).collect()
     }
 

@@ -15,6 +15,9 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::FinalizerExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -86,21 +89,23 @@ struct Unit<'a> {
 }
 
 impl Install {
-    pub fn read(kind: DriverKind, object: &Value) -> Result<Self, DecodeError> {
+    pub fn read(kind: DriverKind, resource: &DynamicObject) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Parts<T> {
-            #[serde(default)]
-            metadata: Meta,
+        struct SpecOnly<T> {
             #[serde(default)]
             spec: T,
         }
-        if kind == DriverKind::HostDefiner {
-            decode_value(object)
-                .map(|Parts { metadata, spec }| Self { metadata, spec: Spec::HostDefiner(spec) })
+        let spec = if kind == DriverKind::HostDefiner {
+            Spec::HostDefiner(decode_value::<SpecOnly<_>>(&resource.data)?.spec)
         } else {
-            decode_value(object)
-                .map(|Parts { metadata, spec }| Self { metadata, spec: Spec::BlockCsi(spec) })
-        }
+            Spec::BlockCsi(decode_value::<SpecOnly<_>>(&resource.data)?.spec)
+        };
+        let Key { namespace, name } = Key::of(&resource.metadata);
+        let (labels, annotations) = (resource.labels().clone(), resource.annotations().clone());
+        Ok(Self {
+            metadata: Meta { name, namespace, labels, annotations, ..Meta::default() },
+            spec,
+        })
     }
 
     /// The objects that `owner` has. Their names do not depend on its spec, which may be unreadable.
@@ -245,14 +250,10 @@ impl Install {
 ///
 /// Two would share a driver name, selectors and host ports. The one that is installed wins, and
 /// then the oldest.
-pub fn active_instance(owner: &Owner, all: &[Value]) -> Option<Owner> {
-    let rank = |resource| {
-        let ObjectId { namespace, name, .. } = ObjectId::of(resource);
-        (
-            !owner.kind.has_finalizer(resource),
-            json::text(resource, "/metadata/creationTimestamp"),
-            Key::new(namespace, name),
-        )
+pub fn active_instance(owner: &Owner, all: &[DynamicObject]) -> Option<Owner> {
+    let rank = |resource: &DynamicObject| {
+        let is_installed = resource.has_finalizer(owner.kind.finalizer());
+        (!is_installed, resource.creation_timestamp(), Key::of(&resource.metadata))
     };
     let (_, _, key) = all.iter().map(rank).min()?;
     (key != owner.key).then_some(Owner { kind: owner.kind, key })

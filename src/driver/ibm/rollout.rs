@@ -4,11 +4,13 @@
 //! Some differences must not: the resource's labels, the stamps themselves on a workload that was
 //! adopted, and the quirks that IBM's operator left there. Those wait for the next real rollout.
 
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::pods::{TOPOLOGY_FLAG, WORKER_FLAGS};
 use super::{Install, spec};
 use crate::driver::json::{self, ANNOTATIONS, at, items, text};
+use crate::driver::object::LiveExt;
 use crate::driver::plan::{drift, fields};
 
 const ACCOUNT_STAMP: &str = "plimsoll.dev/service-account-uid";
@@ -35,13 +37,13 @@ impl Install {
     pub fn with_rollout(
         &self,
         workload: &Value,
-        live: Option<&Value>,
+        live: Option<&DynamicObject>,
         account: Account,
         keep_workers: bool,
     ) -> Value {
         let mut fresh = workload.clone();
         if keep_workers && let Some(live) = live {
-            for_each_container(&mut fresh, live, copy_workers);
+            for_each_container(&mut fresh, &live.data, copy_workers);
         }
         let cause = json::digest(&json!([at(&fresh, POD), account.uid, self.pull_secrets()]));
         json::set(&mut fresh, ANNOTATIONS, CAUSE, cause.as_str());
@@ -55,10 +57,10 @@ impl Install {
             );
         }
         let Some(live) = live else { return fresh };
-        let same_cause = json::entry(live, ANNOTATIONS, CAUSE)
-            .map_or(!account.is_new, |recorded| recorded == cause);
+        let same_cause =
+            live.annotation(CAUSE).map_or(!account.is_new, |recorded| recorded == cause);
         let held = self.held(&fresh, live);
-        if same_cause && drift::holds(at(live, TEMPLATE), at(&held, TEMPLATE)) {
+        if same_cause && drift::holds(at(&live.data, TEMPLATE), at(&held, TEMPLATE)) {
             held
         } else {
             fresh
@@ -68,11 +70,11 @@ impl Install {
     /// `fresh`, with every difference from `live` that can wait taken out.
     ///
     /// The quirks are applied as Plimsoll's own, so that the next real rollout removes them.
-    fn held(&self, fresh: &Value, live: &Value) -> Value {
-        let adopting = json::entry(live, ANNOTATIONS, CAUSE).is_none();
+    fn held(&self, fresh: &Value, live: &DynamicObject) -> Value {
+        let adopting = live.annotation(CAUSE).is_none();
         let mut held = fresh.clone();
         let kept = |pointer, left_by_operator: &dyn Fn(&str) -> bool| -> Value {
-            json::entries(live, pointer)
+            json::entries(&live.data, pointer)
                 .filter(|(key, _)| {
                     at(fresh, pointer).get(key).is_some()
                         || fields::is_applied(live, pointer, key)
@@ -84,9 +86,9 @@ impl Install {
         let leaked = |key: &str| key == LAST_APPLIED || self.metadata.annotations.contains_key(key);
         let metadata = json!({"labels": kept(POD_LABELS, &|_| true), "annotations": kept(POD_ANNOTATIONS, &leaked)});
         json::set(&mut held, TEMPLATE, "metadata", metadata);
-        if json::entry(live, POD_ANNOTATIONS, ACCOUNT_STAMP).is_none() {
+        if json::entry(&live.data, POD_ANNOTATIONS, ACCOUNT_STAMP).is_none() {
             let is_node = text(fresh, "/kind") == "DaemonSet";
-            for_each_container(&mut held, live, |container, live| {
+            for_each_container(&mut held, &live.data, |container, live| {
                 copy_quirks(container, live, is_node);
             });
         }

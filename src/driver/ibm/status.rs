@@ -1,5 +1,6 @@
 //! The status that IBM's CRDs have room for.
 
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::driver::health::Health;
@@ -16,7 +17,11 @@ pub const FAILURE: &str = "plimsoll.dev/failure";
 pub const RUNNING: &str = "Running";
 
 /// `controller` is the live StatefulSet or Deployment, whose image gives the version.
-pub fn status(kind: DriverKind, observed: &Observation, controller: Option<&Value>) -> Value {
+pub fn status(
+    kind: DriverKind,
+    observed: &Observation,
+    controller: Option<&DynamicObject>,
+) -> Value {
     let ready = |part| {
         observed.workloads.iter().any(|workload| workload.id.part() == part && workload.is_ready())
     };
@@ -28,7 +33,7 @@ pub fn status(kind: DriverKind, observed: &Observation, controller: Option<&Valu
         "Creating"
     };
     let version = controller.map_or("", |workload| {
-        image::version(text(workload, "/spec/template/spec/containers/0/image"))
+        image::version(text(&workload.data, "/spec/template/spec/containers/0/image"))
     });
     let mut status = json!({"phase": phase, "version": version});
     if kind == DriverKind::HostDefiner {

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::rollout::Account;
 use super::{Install, Site};
 use crate::config::drivers::Ibm;
+use crate::driver::object::stored;
 use crate::driver::owner::DriverKind;
 
 const OLD: Account = Account { uid: "old", is_new: false };
@@ -10,7 +11,8 @@ const OLD: Account = Account { uid: "old", is_new: false };
 fn install(spec: &Value) -> Install {
     let metadata =
         json!({"name": "ibm", "namespace": "storage", "annotations": {"note": "of the resource"}});
-    Install::read(DriverKind::IbmBlockCsi, &json!({"metadata": metadata, "spec": spec})).unwrap()
+    Install::read(DriverKind::IbmBlockCsi, &stored(&json!({"metadata": metadata, "spec": spec})))
+        .unwrap()
 }
 
 fn objects(install: &Install, settings: &Ibm) -> Vec<Value> {
@@ -92,13 +94,13 @@ fn the_operators_quirks_stay_until_the_pods_restart_anyway() {
     template["spec"]["containers"][1]["lifecycle"] = json!({"preStop": {}});
     template["spec"]["containers"][2]["imagePullPolicy"] = "Always".into();
 
-    let adopted = install.with_rollout(&rendered, Some(&live), OLD, true);
+    let adopted = install.with_rollout(&rendered, Some(&stored(&live)), OLD, true);
     assert_eq!(adopted["spec"], live["spec"]);
     for (live, account) in [
         (&live, Account { uid: "new", is_new: true }),
         (&adopted, Account { uid: "new", is_new: false }),
     ] {
-        let restarted = install.with_rollout(&rendered, Some(live), account, true);
+        let restarted = install.with_rollout(&rendered, Some(&stored(live)), account, true);
         assert_eq!(containers(&restarted), containers(&rendered));
         let annotations = &restarted["spec"]["template"]["metadata"]["annotations"];
         assert_eq!(
@@ -114,11 +116,11 @@ fn a_running_controller_keeps_its_workers_unless_they_are_configured() {
     let rendered = workload(&install, "StatefulSet");
     let live: Value = serde_json::from_str(&rendered.to_string().replace("=4", "=16")).unwrap();
     assert_eq!(
-        containers(&install.with_rollout(&rendered, Some(&live), OLD, true)),
+        containers(&install.with_rollout(&rendered, Some(&stored(&live)), OLD, true)),
         containers(&live)
     );
     assert_eq!(
-        containers(&install.with_rollout(&rendered, Some(&live), OLD, false)),
+        containers(&install.with_rollout(&rendered, Some(&stored(&live)), OLD, false)),
         containers(&rendered)
     );
 }

@@ -9,6 +9,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use kube::api::DynamicObject;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ use self::status::Status;
 use super::{image, json};
 use crate::config::cluster::LogLevel;
 use crate::config::variables::is_variable_name;
+use crate::driver::object::LiveExt;
 use crate::model::finding::Finding;
 use crate::model::json::{DecodeError, decode_value};
 use crate::model::text::is_object_name;
@@ -107,13 +109,13 @@ pub fn crd() -> Value {
 
 impl ManagedDriver {
     /// Reads the name and the spec. The status is Plimsoll's own, and must not get in the way.
-    pub fn read(resource: &Value) -> Result<Self, DecodeError> {
+    pub fn read(resource: &DynamicObject) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
         struct SpecOnly {
             spec: Spec,
         }
-        let SpecOnly { spec } = decode_value(resource)?;
-        Ok(Self::new(json::text(resource, "/metadata/name"), spec))
+        let SpecOnly { spec } = decode_value(&resource.data)?;
+        Ok(Self::new(&resource.id().name, spec))
     }
 
     /// Everything that is wrong with the resource itself. Images must come from the `allowed` registries.

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::fields;
-use crate::driver::json::{self, ANNOTATIONS, LABELS, text};
+use crate::driver::json::{self, ANNOTATIONS, LABELS};
+use crate::driver::object::LiveExt;
 use crate::model::storage_class::{self, CHOICE, DEFAULT_ANNOTATIONS, REPLACES};
 
 /// On a class whose immutable fields a webhook changed as it was created: a digest of what was asked
@@ -33,74 +36,69 @@ fn immutable_fields(class: &Value) -> Value {
         .collect()
 }
 
-fn amendment(class: &Value, stored: &Value) -> Option<String> {
-    let (asked, got) = (immutable_fields(class), immutable_fields(stored));
-    (!stored.is_null() && asked != got).then(|| json::digest(&json!([asked, got])))
+fn amendment(class: &Value, stored: &DynamicObject) -> Option<String> {
+    let (asked, got) = (immutable_fields(class), immutable_fields(&stored.data));
+    (asked != got).then(|| json::digest(&json!([asked, got])))
 }
 
 /// Whether `stored` must be deleted and created again to become `class`.
-pub fn needs_replacing(class: &Value, stored: &Value) -> bool {
-    amendment(class, stored)
-        .is_some_and(|digest| json::entry(stored, ANNOTATIONS, AMENDED) != Some(&digest))
+pub fn needs_replacing(class: &Value, stored: &DynamicObject) -> bool {
+    amendment(class, stored).is_some_and(|digest| stored.annotation(AMENDED) != Some(&digest))
 }
 
 /// Makes `class` agree with `stored`, which was created from it, wherever `stored` cannot change.
-pub fn accept_amendment(class: &mut Value, stored: &Value) {
+pub fn accept_amendment(class: &mut Value, stored: &DynamicObject) {
     let Some(digest) = amendment(class, stored) else { return };
     json::set(class, ANNOTATIONS, AMENDED, digest);
-    for (field, value) in json::entries(&immutable_fields(stored), "") {
+    for (field, value) in json::entries(&immutable_fields(&stored.data), "") {
         json::set(class, "", field, value.clone());
     }
-}
-
-fn is_default(class: &Value) -> bool {
-    storage_class::is_default(&annotations(class))
 }
 
 fn annotations(class: &Value) -> BTreeMap<String, String> {
     BTreeMap::deserialize(json::at(class, ANNOTATIONS)).unwrap_or_default()
 }
 
-fn has_choice(class: &Value) -> bool {
-    DEFAULT_ANNOTATIONS.iter().any(|key| json::entry(class, ANNOTATIONS, key).is_some())
+fn has_choice(annotations: &BTreeMap<String, String>) -> bool {
+    DEFAULT_ANNOTATIONS.iter().any(|key| annotations.contains_key(*key))
 }
 
 /// Whether [`choose_default`] depends on the other classes.
-pub fn asks_for_default(class: &Value, stored: &Value) -> bool {
-    is_default(class) && !has_choice(stored)
+pub fn asks_for_default(class: &Value, stored: Option<&DynamicObject>) -> bool {
+    storage_class::is_default(&annotations(class))
+        && !stored.is_some_and(|stored| has_choice(stored.annotations()))
 }
 
-/// Sets the default annotations that `class` is applied with. `stored` is null for a new class.
+/// Sets the default annotations that `class` is applied with.
 ///
 /// A value on the stored class wins. Otherwise the class is default only if its manifest asks and
 /// no other is, and no person has unmarked it.
-pub fn choose_default(class: &mut Value, stored: &Value, other_default: bool) {
+pub fn choose_default(class: &mut Value, stored: Option<&DynamicObject>, other_default: bool) {
     let mut wanted = annotations(class);
-    if has_choice(stored) {
+    if let Some(stored) = stored
+        && has_choice(stored.annotations())
+    {
+        let is_stated = has_choice(&wanted);
         for key in DEFAULT_ANNOTATIONS {
             // Leaving out an annotation that Plimsoll once applied would remove it.
-            let repeat = has_choice(class) || fields::is_applied(stored, ANNOTATIONS, key);
-            match json::entry(stored, ANNOTATIONS, key) {
+            let repeat = is_stated || fields::is_applied(stored, ANNOTATIONS, key);
+            match stored.annotation(key) {
                 Some(value) if repeat => wanted.insert(key.to_owned(), value.to_owned()),
                 _ => wanted.remove(key),
             };
         }
-    } else if other_default || json::entry(stored, ANNOTATIONS, CHOICE) == Some("false") {
+    } else if other_default || stored.and_then(|stored| stored.annotation(CHOICE)) == Some("false")
+    {
         storage_class::set_default(&mut wanted, false);
     }
     json::set(class, "/metadata", "annotations", Value::from_iter(wanted));
 }
 
 /// `class` under a made-up name, for a dry run that shows whether the API server would take it.
-pub fn trial(class: &Value) -> Value {
+pub fn trial(name: &str, class: &Value) -> Value {
     let mut trial = class.clone();
     json::remove(&mut trial, "/metadata", "name");
-    json::set(
-        &mut trial,
-        "/metadata",
-        "generateName",
-        format!("{}-", text(class, "/metadata/name")),
-    );
+    json::set(&mut trial, "/metadata", "generateName", format!("{name}-"));
     for key in DEFAULT_ANNOTATIONS {
         json::remove(&mut trial, ANNOTATIONS, key);
     }
@@ -124,27 +122,21 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    pub fn of(live: &Value, rivals: BTreeSet<String>) -> Self {
-        let theirs = |pointer: &'static str| {
-            json::entries(live, pointer).filter(move |(key, _)| {
-                DEFAULT_ANNOTATIONS.contains(&key.as_str())
-                    || !fields::is_applied(live, pointer, key)
-            })
+    pub fn of(live: &DynamicObject, rivals: BTreeSet<String>) -> Self {
+        let is_theirs = |pointer, key: &str| {
+            DEFAULT_ANNOTATIONS.contains(&key) || !fields::is_applied(live, pointer, key)
         };
-        let texts = |pointer| {
-            theirs(pointer).map(|(key, value)| (key.clone(), text(value, "").to_owned())).collect()
+        let theirs = |pointer, all: &BTreeMap<String, String>| {
+            all.clone().into_iter().filter(|(key, _)| is_theirs(pointer, key)).collect()
         };
-        let is_editable = |key: &str| {
-            !["apiVersion", "kind", "metadata"].contains(&key)
-                && immutable().iter().all(|(field, _)| *field != key)
-        };
+        let is_editable = |key: &str| immutable().iter().all(|(field, _)| *field != key);
         Self {
-            name: text(live, "/metadata/name").to_owned(),
-            uid: text(live, "/metadata/uid").to_owned(),
-            labels: texts(LABELS),
-            annotations: texts(ANNOTATIONS),
-            fields: theirs("")
-                .filter(|(key, _)| is_editable(key))
+            name: live.name_any(),
+            uid: live.uid().unwrap_or_default(),
+            labels: theirs(LABELS, live.labels()),
+            annotations: theirs(ANNOTATIONS, live.annotations()),
+            fields: json::entries(&live.data, "")
+                .filter(|(key, _)| is_editable(key) && is_theirs("", key))
                 .map(|(key, value)| (key.clone(), value.to_string()))
                 .collect(),
             rivals,
@@ -164,17 +156,16 @@ impl Replacement {
             storage_class::set_default(&mut annotations, false);
             annotations.remove(CHOICE);
         }
-        let mut restored = json!({"metadata": {"labels": self.labels, "annotations": annotations}});
+        let (labels, annotations) = (Some(self.labels.clone()), Some(annotations));
+        let field = |(name, json): (_, &String)| (name, json.parse::<Value>().unwrap_or_default());
+        let old = DynamicObject {
+            types: None,
+            metadata: ObjectMeta { labels, annotations, ..ObjectMeta::default() },
+            data: self.fields.iter().map(field).collect(),
+        };
         let mut class = class.clone();
-        choose_default(&mut class, &restored, !rivals.is_empty());
-        for (field, value) in &self.fields {
-            json::set(
-                &mut restored,
-                "",
-                field,
-                serde_json::from_str::<Value>(value).unwrap_or_default(),
-            );
-        }
+        choose_default(&mut class, Some(&old), !rivals.is_empty());
+        let mut restored = json!(old);
         json_patch::merge(&mut restored, &class);
         json::set(&mut restored, ANNOTATIONS, REPLACES, self.uid.as_str());
         restored

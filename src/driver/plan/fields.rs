@@ -1,29 +1,29 @@
 //! Who set which field, as `metadata.managedFields` records it.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
-
-use crate::driver::json::{at, items, text};
 
 /// The field manager of every apply.
 pub const MANAGER: &str = "plimsoll-driver";
-
-pub const ENTRIES: &str = "/metadata/managedFields";
+const APPLY: &str = "Apply";
 
 /// The steps to a field, as `fieldsV1` spells them.
 pub type Path = Vec<String>;
 
-fn is_ours(entry: &Value) -> bool {
-    text(entry, "/manager") == MANAGER && text(entry, "/operation") == "Apply"
+fn is_ours(entry: &ManagedFieldsEntry) -> bool {
+    entry.manager.as_deref() == Some(MANAGER) && entry.operation.as_deref() == Some(APPLY)
 }
 
-fn ours(entries: &[Value]) -> Option<&Map<String, Value>> {
-    at(entries.iter().find(|entry| is_ours(entry))?, "/fieldsV1").as_object()
+fn ours(entries: &[ManagedFieldsEntry]) -> Option<&Map<String, Value>> {
+    entries.iter().find(|entry| is_ours(entry))?.fields_v1.as_ref()?.0.as_object()
 }
 
 /// Whether Plimsoll last applied `key` of the map at `pointer`.
-pub fn is_applied(live: &Value, pointer: &str, key: &str) -> bool {
+pub fn is_applied(live: &DynamicObject, pointer: &str, key: &str) -> bool {
     let mut steps = pointer.split('/').skip(1).chain([key]);
-    ours(items(live, ENTRIES))
+    ours(live.managed_fields())
         .and_then(|set| steps.try_fold(set, |set, step| set.get(&format!("f:{step}"))?.as_object()))
         .is_some()
 }
@@ -32,31 +32,37 @@ pub fn is_applied(live: &Value, pointer: &str, key: &str) -> bool {
 ///
 /// Whoever made an adopted object still owns its fields alongside Plimsoll, and an apply removes
 /// only a field that nobody else owns. Without this, what leaves the manifest would stay.
-pub fn remove_co_owners(entries: &mut Vec<Value>) {
+pub fn remove_co_owners(entries: &mut Vec<ManagedFieldsEntry>) {
     if let Some(ours) = ours(entries).cloned() {
         edit_others(entries, |theirs| subtract(theirs, &ours));
     }
 }
 
 /// Makes Plimsoll the only owner of the field at `path`, so that an apply without it removes it.
-pub fn take_ownership(entries: &mut Vec<Value>, api_version: &str, path: &[String]) {
+pub fn take_ownership(entries: &mut Vec<ManagedFieldsEntry>, api_version: &str, path: &[String]) {
     edit_others(entries, |theirs| remove(theirs, path));
     if !entries.iter().any(is_ours) {
-        entries.push(json!({"manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}));
+        entries.push(ManagedFieldsEntry {
+            manager: Some(MANAGER.to_owned()),
+            operation: Some(APPLY.to_owned()),
+            api_version: Some(api_version.to_owned()),
+            fields_type: Some("FieldsV1".to_owned()),
+            ..ManagedFieldsEntry::default()
+        });
     }
     let set = path.iter().rev().fold(json!({}), |below, step| json!({step: below}));
     if let Some(entry) = entries.iter_mut().find(|entry| is_ours(entry)) {
-        json_patch::merge(entry, &json!({"fieldsV1": set}));
+        json_patch::merge(&mut entry.fields_v1.get_or_insert_default().0, &set);
     }
 }
 
 /// Edits the other managers' sets of fields, and drops a manager that is left with none.
-fn edit_others(entries: &mut Vec<Value>, edit: impl Fn(&mut Map<String, Value>)) {
+fn edit_others(entries: &mut Vec<ManagedFieldsEntry>, edit: impl Fn(&mut Map<String, Value>)) {
     entries.retain_mut(|entry| {
-        if is_ours(entry) || !text(entry, "/subresource").is_empty() {
+        if is_ours(entry) || entry.subresource.is_some() {
             return true;
         }
-        entry.get_mut("fieldsV1").and_then(Value::as_object_mut).is_none_or(|theirs| {
+        entry.fields_v1.as_mut().and_then(|set| set.0.as_object_mut()).is_none_or(|theirs| {
             edit(theirs);
             !theirs.is_empty()
         })

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use kube::api::DynamicObject;
 use serde_json::Value;
 
 use crate::driver::json::{self, at, items, text};
-use crate::driver::object::{self, Part};
+use crate::driver::object::{self, LiveExt, Part};
 use crate::model::ObjectId;
 
 /// Those of `owned` that are no longer `wanted`, in the order to delete them: classes, so that no
@@ -40,7 +41,7 @@ pub fn is_awaited(id: &ObjectId, waiting: &[ObjectId]) -> bool {
 pub fn still_needed<'a>(
     surplus: &[ObjectId],
     staying: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a Value>,
+    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
 ) -> Vec<ObjectId> {
     let is_last = |id: &ObjectId| {
         id.part().is_workload() && staying.iter().all(|other| other.part() != id.part())
@@ -63,22 +64,25 @@ pub fn still_needed<'a>(
 fn needs<'a>(
     surplus: &[ObjectId],
     staying: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a Value>,
+    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
 ) -> BTreeSet<ObjectId> {
     let mut needed = BTreeSet::new();
     for workload in staying.iter().filter(|id| id.part().is_workload()).filter_map(&live) {
-        let account = object::account(workload);
-        let bindings = |ids: &[ObjectId]| -> Vec<&Value> {
-            let binds = |binding: &&Value| object::subjects(binding).any(|id| id == account);
+        let account = object::account(&workload.id(), &workload.data);
+        let bindings = |ids: &[ObjectId]| -> Vec<&DynamicObject> {
+            let binds =
+                |binding: &&DynamicObject| object::subjects(binding).any(|id| id == account);
             ids.iter().filter_map(&live).filter(binds).collect()
         };
         let mut kept = bindings(staying);
         if kept.is_empty() || surplus.contains(&account) {
             kept.extend(bindings(surplus));
         }
-        needed.extend(kept.iter().copied().map(ObjectId::of));
-        needed.extend(kept.into_iter().filter_map(object::bound_role));
-        add_sources(at(workload, "/spec/template/spec"), &account.namespace, &mut needed);
+        for binding in kept {
+            needed.extend(object::bound_role(&binding.id(), &binding.data));
+            needed.insert(binding.id());
+        }
+        add_sources(at(&workload.data, "/spec/template/spec"), &account.namespace, &mut needed);
         needed.insert(account);
     }
     needed

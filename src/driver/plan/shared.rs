@@ -5,10 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::fields;
 use crate::driver::json::{self, ANNOTATIONS, at};
+use crate::driver::object::LiveExt;
 
 const RECORD: &str = "plimsoll.dev/driver-entries";
 
@@ -17,15 +19,17 @@ const SHARED: [(&str, &str); 3] =
     [(POD, "tolerations"), (POD, "nodeSelector"), ("", "imagePullSecrets")];
 
 /// Adds to `wanted` the entries of `live` that are somebody else's.
-pub fn carry(wanted: &mut Value, live: &Value) {
-    let recorded: BTreeSet<&str> =
-        json::entry(live, ANNOTATIONS, RECORD).unwrap_or_default().split(',').collect();
+pub fn carry(wanted: &mut Value, live: Option<&DynamicObject>) {
+    let recorded = live.and_then(|live| live.annotation(RECORD)).unwrap_or_default();
+    let recorded: BTreeSet<&str> = recorded.split(',').collect();
+    let stored = live.map_or(&Value::Null, |live| &live.data);
     let mut record = Vec::new();
     for (parent, field) in SHARED {
         let pointer = format!("{parent}/{field}");
-        let (ours, present) = (entries(at(wanted, &pointer)), entries(at(live, &pointer)));
+        let (ours, present) = (entries(at(wanted, &pointer)), entries(at(stored, &pointer)));
         // Once Plimsoll has applied the field, leaving it out would remove everyone's entries.
-        let is_applied = !present.is_empty() && fields::is_applied(live, parent, field);
+        let is_applied =
+            !present.is_empty() && live.is_some_and(|live| fields::is_applied(live, parent, field));
         if ours.is_empty()
             && !is_applied
             && !present.iter().any(|entry| recorded.contains(entry.id.as_str()))
@@ -39,7 +43,8 @@ pub fn carry(wanted: &mut Value, live: &Value) {
         });
         let merged =
             kept.chain(ours.iter().filter(|ours| present.iter().all(|entry| entry.id != ours.id)));
-        let merged: Value = if at(wanted, &pointer).is_object() || at(live, &pointer).is_object() {
+        let merged: Value = if at(wanted, &pointer).is_object() || at(stored, &pointer).is_object()
+        {
             merged.map(|entry| (entry.key.clone(), entry.value.clone())).collect()
         } else {
             merged.map(|entry| entry.value.clone()).collect()

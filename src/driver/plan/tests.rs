@@ -7,6 +7,7 @@ use super::displaced::displaced;
 use super::removal::{still_needed, surplus};
 use super::{drift, fields, writes};
 use crate::driver::json::{self, ANNOTATIONS};
+use crate::driver::object::{LiveExt, stored};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::model::storage_class::{CHOICE, IS_DEFAULT, IS_DEFAULT_BETA, REPLACES};
 use crate::model::{Key, ObjectId};
@@ -20,9 +21,10 @@ fn annotated(key: &str, value: &Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
-fn applied_default(mut class: Value, stored: &Value, other_default: bool, key: &str) -> Value {
-    let other_default = other_default && class::asks_for_default(&class, stored);
-    class::choose_default(&mut class, stored, other_default);
+fn applied_default(mut class: Value, live: &Value, other_default: bool, key: &str) -> Value {
+    let live = (!live.is_null()).then(|| stored(live));
+    let other_default = other_default && class::asks_for_default(&class, live.as_ref());
+    class::choose_default(&mut class, live.as_ref(), other_default);
     json!(json::entry(&class, ANNOTATIONS, key))
 }
 
@@ -85,7 +87,7 @@ fn a_replacement_keeps_what_others_set_and_not_what_left_the_manifest() {
     });
     let manifest = json!({"metadata": {"name": "fast", "annotations": {IS_DEFAULT: "true"}}, "parameters": {"speed": "2"}});
     assert_eq!(
-        Replacement::of(&old, BTreeSet::new()).restore(&manifest, &BTreeSet::new()),
+        Replacement::of(&stored(&old), BTreeSet::new()).restore(&manifest, &BTreeSet::new()),
         json!({
             "metadata": {"name": "fast", "labels": {"team": "blue"}, "annotations": {IS_DEFAULT: "false", REPLACES: "u"}},
             "parameters": {"speed": "2"},
@@ -96,8 +98,9 @@ fn a_replacement_keeps_what_others_set_and_not_what_left_the_manifest() {
 
 #[test]
 fn a_default_that_is_spelt_out_is_no_reason_to_replace_a_class() {
-    let stored =
-        json!({"provisioner": "p", "reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"});
+    let stored = stored(
+        &json!({"provisioner": "p", "reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}),
+    );
     assert!(!class::needs_replacing(&json!({"provisioner": "p", "parameters": {}}), &stored));
     assert!(class::needs_replacing(
         &json!({"provisioner": "p", "reclaimPolicy": "Retain"}),
@@ -123,7 +126,7 @@ fn additions_are_not_drift_unless_they_grant_access_or_change_a_command() {
 #[test]
 fn an_applied_object_needs_nothing_until_a_field_leaves_its_manifest() {
     let manifest = json!({"metadata": {"name": "a"}, "data": {"one": "1", "two": "2"}});
-    let live = writes(&owner(), &manifest, None).unwrap().body;
+    let live = stored(&writes(&owner(), &manifest, None).unwrap().body);
     assert!(owner().owns(&live));
     assert_eq!(writes(&owner(), &manifest, Some(&live)), None);
     assert!(
@@ -134,13 +137,13 @@ fn an_applied_object_needs_nothing_until_a_field_leaves_its_manifest() {
 
 #[test]
 fn adoption_strips_only_the_reference_to_the_driver_and_the_hooks_label() {
-    let reference = |name| json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "ManagedDriver", "name": name});
+    let reference = |name| json!({"apiVersion": "plimsoll.dev/v1alpha1", "kind": "ManagedDriver", "name": name, "uid": "u"});
     let live = json!({"metadata": {
         "labels": {"plimsoll.dev/hooks": "true"},
         "ownerReferences": [reference("csi.example.com"), reference("other")],
     }});
     assert_eq!(
-        writes(&owner(), &json!({}), Some(&live)).unwrap().takeover,
+        writes(&owner(), &json!({}), Some(&stored(&live))).unwrap().takeover,
         Some(
             json!({"metadata": {"ownerReferences": [reference("other")], "labels": {"plimsoll.dev/hooks": null}}})
         )
@@ -221,11 +224,12 @@ fn what_a_staying_workload_needs_is_needed_but_a_binding_may_be_replaced() {
         binding("new"),
         object("v1", "Secret", "mounted"),
         object("v1", "Secret", "unused"),
-    ];
+    ]
+    .map(|object| stored(&object));
     let kept = |leaving: &[&str]| -> Vec<String> {
         let (surplus, staying): (Vec<_>, Vec<_>) =
-            objects.iter().map(ObjectId::of).partition(|id| leaving.contains(&id.name.as_str()));
-        let live = |id: &ObjectId| objects.iter().find(|object| ObjectId::of(object) == *id);
+            objects.iter().map(LiveExt::id).partition(|id| leaving.contains(&id.name.as_str()));
+        let live = |id: &ObjectId| objects.iter().find(|object| object.id() == *id);
         still_needed(&surplus, &staying, live).into_iter().map(|id| id.name).collect()
     };
     assert_eq!(kept(&["account", "old", "mounted", "unused"]), ["account", "old", "mounted"]);
@@ -237,7 +241,7 @@ fn what_a_staying_workload_needs_is_needed_but_a_binding_may_be_replaced() {
 fn a_restored_default_yields_only_to_one_that_was_chosen_meanwhile() {
     let class = annotated(IS_DEFAULT, &json!("true"));
     let old = json!({"metadata": {"annotations": {IS_DEFAULT: "true", CHOICE: "true"}}});
-    let replacement = Replacement::of(&old, ["earlier".to_owned()].into());
+    let replacement = Replacement::of(&stored(&old), ["earlier".to_owned()].into());
     let standing = |rival: &str| {
         let restored = replacement.restore(&class, &[rival.to_owned()].into());
         json!([IS_DEFAULT, CHOICE].map(|key| json::entry(&restored, ANNOTATIONS, key)))

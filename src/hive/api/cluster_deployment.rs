@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::platform::Platform;
 use super::{Condition, NameRef, keys, name_of, truthy};
 use crate::config::hive::ClusterInstallKind;
+use crate::model::resource::CLUSTER_DEPLOYMENTS;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -15,6 +16,27 @@ pub struct ClusterDeployment {
     pub metadata: ObjectMeta,
     pub spec: Spec,
     pub status: Status,
+}
+
+impl k8s_openapi::Resource for ClusterDeployment {
+    const API_VERSION: &str = "hive.openshift.io/v1";
+    const GROUP: &str = CLUSTER_DEPLOYMENTS.group;
+    const VERSION: &str = CLUSTER_DEPLOYMENTS.version;
+    const KIND: &str = CLUSTER_DEPLOYMENTS.kind;
+    const URL_PATH_SEGMENT: &str = CLUSTER_DEPLOYMENTS.plural;
+    type Scope = k8s_openapi::NamespaceResourceScope;
+}
+
+impl k8s_openapi::Metadata for ClusterDeployment {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }
 
 impl ClusterDeployment {

@@ -2,18 +2,19 @@
 //!
 //! Nothing here needs a Secret to exist, so a half-emptied namespace cannot hold a cluster back.
 
+use kube::core::FinalizerExt;
 use serde_json::json;
 
 use super::conditions::DELETION_BLOCKED;
 use super::walk::{Flow, Walk};
 use super::{Action, deprovision, dns, lifecycle, provision};
 use crate::hive::api::ConditionStatus::True;
-use crate::hive::api::{ClusterDeployment, Condition, keys, name_of};
+use crate::hive::api::{Condition, keys, name_of};
 use crate::model::event::Event;
 use crate::model::resource::{CLUSTER_DEPLOYMENTS, CUSTOMIZATIONS, NAMESPACES};
 
 pub(super) fn run(walk: &mut Walk) -> Flow {
-    if !has_finalizer(walk.cd, keys::FINALIZER) {
+    if !walk.cd.has_finalizer(keys::FINALIZER) {
         return Ok(());
     }
     match lifecycle::relocation(walk) {
@@ -44,11 +45,6 @@ pub(super) fn is_protected(walk: &mut Walk) -> bool {
     protected
 }
 
-fn has_finalizer(cd: &ClusterDeployment, finalizer: &str) -> bool {
-    let mut finalizers = cd.metadata.finalizers.iter().flatten();
-    finalizers.any(|name| name == finalizer)
-}
-
 pub(super) fn namespace_is_terminating(walk: &Walk) -> Flow<bool> {
     let namespace = walk.object(&walk.id(NAMESPACES, walk.cd.namespace()))?;
     Ok(namespace.is_some_and(|namespace| namespace.is_terminating()))
@@ -57,7 +53,7 @@ pub(super) fn namespace_is_terminating(walk: &Walk) -> Flow<bool> {
 /// Whether a new dependent would be accepted, and would last. In a foreground deletion the
 /// garbage collector removes every dependent, until it takes its own finalizer off.
 pub(super) fn may_create(walk: &Walk) -> Flow<bool> {
-    Ok(!has_finalizer(walk.cd, "foregroundDeletion") && !namespace_is_terminating(walk)?)
+    Ok(!walk.cd.has_finalizer("foregroundDeletion") && !namespace_is_terminating(walk)?)
 }
 
 /// Hands the customization back to the pool, unless another cluster has it by now.
@@ -103,11 +99,10 @@ fn release_customization(walk: &Walk) -> Flow {
 }
 
 fn remove_finalizer(walk: &Walk, leak: Option<Event>) -> Flow {
-    let metadata = &walk.cd.metadata;
-    let others = metadata.finalizers.iter().flatten();
-    let others: Vec<_> = others.filter(|name| *name != keys::FINALIZER).collect();
-    let patch = json!({"metadata": {"finalizers": others}});
-    let mut action = Action::patch(walk.same_name(CLUSTER_DEPLOYMENTS), metadata, patch);
+    let mut cd = walk.cd.clone();
+    cd.remove_finalizer(keys::FINALIZER);
+    let patch = json!({"metadata": {"finalizers": cd.metadata.finalizers}});
+    let mut action = Action::patch(walk.same_name(CLUSTER_DEPLOYMENTS), &cd.metadata, patch);
     action.events.extend(leak);
     Err(action.into())
 }

@@ -28,15 +28,15 @@ fn repair_owners(walk: &Walk) -> Flow {
     for provision in walk.labelled::<Object>(CLUSTER_PROVISIONS)? {
         ownership::adopt(walk, CLUSTER_PROVISIONS, &provision.metadata)?;
     }
-    for (kind, name) in [
+    for (resource, name) in [
         (SECRETS, names::merged_pull_secret(cd)),
         (JOBS, names::image_set_job(cd)),
         (CLAIMS, names::install_logs(cd)),
         (NETWORK_POLICIES, names::short(cd.name(), "imageset")),
         (NETWORK_POLICIES, names::short(cd.name(), "provision")),
     ] {
-        if let Some(object) = walk.object(&walk.id(kind.clone(), &name))? {
-            ownership::adopt(walk, kind, &object.metadata)?;
+        if let Some(object) = walk.object(&walk.id(resource, &name))? {
+            ownership::adopt(walk, resource, &object.metadata)?;
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! The main sequence.
 
+use kube::core::FinalizerExt;
 use serde_json::json;
 
 use super::conditions::{DELETION_BLOCKED, PROVISION_STOPPED};
@@ -90,11 +91,10 @@ fn expire(walk: &mut Walk) -> Flow {
 
 /// Adds the finalizer and the platform and region labels.
 fn mark(walk: &Walk) -> Flow {
-    let mut finalizers = walk.cd.metadata.finalizers.clone().unwrap_or_default();
-    if !finalizers.iter().any(|name| name == keys::FINALIZER) {
-        finalizers.push(keys::FINALIZER.to_owned());
+    let mut cd = walk.cd.clone();
+    if cd.add_finalizer(keys::FINALIZER) {
         // On its own, so that a region that is no valid label value cannot hold it up.
-        walk.patch_deployment(json!({"metadata": {"finalizers": finalizers}}))?;
+        walk.patch_deployment(json!({"metadata": {"finalizers": cd.metadata.finalizers}}))?;
     }
     let labels: serde_json::Value = walk.cd.missing_labels().collect();
     walk.patch_deployment(json!({"metadata": {"labels": labels}}))

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use serde_json::Value;
+use kube::api::DynamicObject;
 
 use super::gateway::Effect;
 use super::install::refused;
 use super::pass::Pass;
-use crate::driver::json::text;
-use crate::driver::object::{DriverManifest, is_terminating};
+use crate::driver::object::{DriverManifest, LiveExt};
 use crate::driver::plan::class::{self, Replacement};
 use crate::model::Selection;
 use crate::model::event::Event;
@@ -27,7 +26,7 @@ impl Pass<'_> {
         let is_pending = self.inventory.replacing.iter().any(|old| old.name == id.name);
         if let Some(old) = self.live(id).cloned()
             && (class::needs_replacing(&manifest.body, &old)
-                || (is_pending && is_terminating(&old)))
+                || (is_pending && old.is_terminating()))
         {
             self.delete_for_replacement(manifest, &old).await?;
         }
@@ -50,12 +49,14 @@ impl Pass<'_> {
 
     async fn apply_class(&mut self, manifest: &DriverManifest) -> anyhow::Result<()> {
         let id = &manifest.id;
-        let stored = self.live(id).cloned().unwrap_or_default();
-        let other_default = class::asks_for_default(&manifest.body, &stored)
+        let stored = self.live(id);
+        let other_default = class::asks_for_default(&manifest.body, stored)
             && !self.other_defaults(&id.name).await?.is_empty();
         let mut manifest = manifest.clone();
-        class::choose_default(&mut manifest.body, &stored, other_default);
-        class::accept_amendment(&mut manifest.body, &stored);
+        class::choose_default(&mut manifest.body, stored, other_default);
+        if let Some(stored) = stored {
+            class::accept_amendment(&mut manifest.body, stored);
+        }
         self.converge(&manifest).await
     }
 
@@ -63,17 +64,18 @@ impl Pass<'_> {
     async fn delete_for_replacement(
         &mut self,
         manifest: &DriverManifest,
-        old: &Value,
+        old: &DynamicObject,
     ) -> anyhow::Result<()> {
         let id = &manifest.id;
         let target = self.target(id).await?;
         let begun = self.inventory.replacing.iter().find(|earlier| earlier.name == id.name);
         let rivals = match begun {
-            Some(earlier) if is_terminating(old) => earlier.rivals.clone(),
+            Some(earlier) if old.is_terminating() => earlier.rivals.clone(),
             _ => self.other_defaults(&id.name).await?,
         };
         let replacement = Replacement::of(old, rivals);
-        let trial = class::trial(&replacement.restore(&manifest.body, &replacement.rivals));
+        let trial =
+            class::trial(&id.name, &replacement.restore(&manifest.body, &replacement.rivals));
         target.create(&trial, Effect::DryRun).await.map_err(|error| refused(manifest, error))?;
 
         self.inventory.replacing.retain(|earlier| earlier.name != id.name);
@@ -83,8 +85,7 @@ impl Pass<'_> {
 
         let left = target.get().await.map_err(|error| refused(manifest, error))?;
         anyhow::ensure!(
-            left.as_ref()
-                .is_none_or(|left| text(left, "/metadata/uid") != text(old, "/metadata/uid")),
+            left.as_ref().is_none_or(|left| left.metadata.uid != old.metadata.uid),
             "{manifest} must be created again, and a finalizer holds the old one"
         );
         self.note(id, left);

@@ -9,12 +9,11 @@ use kube::api::{
 use kube::core::{GroupVersionKind, Request};
 use kube::discovery::{Scope, pinned_kind};
 use kube::error::DiscoveryError;
-use kube::{Client, Error, Resource};
+use kube::{Client, Error, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::cluster::api::{self, FIELD_MANAGER};
-use crate::driver::json::text;
 use crate::driver::plan::fields;
 use crate::model::ObjectId;
 
@@ -90,12 +89,12 @@ impl Gateway {
 }
 
 impl Target<'_> {
-    pub async fn get(&self) -> Result<Option<Value>, Error> {
+    pub async fn get(&self) -> Result<Option<DynamicObject>, Error> {
         unless_gone(self.send(self.request.get(&self.id.name, &GetParams::default())).await)
     }
 
     /// A forced server-side apply.
-    pub async fn apply(&self, body: &Value, effect: Effect) -> Result<Value, Error> {
+    pub async fn apply(&self, body: &Value, effect: Effect) -> Result<DynamicObject, Error> {
         let mut params = PatchParams::apply(fields::MANAGER).force();
         params.dry_run = effect == Effect::DryRun;
         self.send(self.request.patch(&self.id.name, &params, &Patch::Apply(body))).await
@@ -103,30 +102,27 @@ impl Target<'_> {
 
     /// Under another field manager than [`apply`](Self::apply), so that what `body` has beyond the
     /// manifest outlasts the next apply.
-    pub async fn create(&self, body: &Value, effect: Effect) -> Result<Value, Error> {
+    pub async fn create(&self, body: &Value, effect: Effect) -> Result<DynamicObject, Error> {
         let field_manager = Some(FIELD_MANAGER.to_owned());
         let params = PostParams { field_manager, dry_run: effect == Effect::DryRun };
         self.send(self.request.create(&params, body.to_string().into_bytes())).await
     }
 
-    pub async fn merge(&self, patch: &Value) -> Result<Value, Error> {
+    pub async fn merge(&self, patch: &Value) -> Result<DynamicObject, Error> {
         self.send(self.request.patch(&self.id.name, &merging(), &Patch::Merge(patch))).await
     }
 
-    pub async fn merge_status(&self, patch: &Value) -> Result<Value, Error> {
+    pub async fn merge_status(&self, patch: &Value) -> Result<DynamicObject, Error> {
         let patch = Patch::Merge(patch);
         self.send(self.request.patch_subresource("status", &self.id.name, &merging(), &patch)).await
     }
 
     /// Deletes the object if it still is `live`. Already gone counts as done.
-    pub async fn delete(&self, live: &Value) -> Result<(), Error> {
-        let stated = |pointer| Some(text(live, pointer).to_owned());
-        let preconditions = Preconditions {
-            uid: stated("/metadata/uid"),
-            // A workload's version moves with each of its pods.
-            resource_version: stated("/metadata/resourceVersion")
-                .filter(|_| !self.id.part().is_workload()),
-        };
+    pub async fn delete(&self, live: &DynamicObject) -> Result<(), Error> {
+        // A workload's version moves with each of its pods.
+        let resource_version =
+            if self.id.part().is_workload() { None } else { live.resource_version() };
+        let preconditions = Preconditions { uid: live.uid(), resource_version };
         let params = DeleteParams::background().preconditions(preconditions);
         unless_gone(self.send(self.request.delete(&self.id.name, &params)).await).map(drop)
     }
@@ -134,7 +130,7 @@ impl Target<'_> {
     async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<Value, Error> {
+    ) -> Result<DynamicObject, Error> {
         let request = request.map_err(Error::BuildRequest)?;
         let is_write = request.method() != http::Method::GET;
         let result = self.gateway.client.request(request).await;

@@ -1,7 +1,9 @@
 //! One pass over an IBMBlockCSI or a HostDefiner.
 
 use anyhow::{Context, bail};
-use serde_json::{Value, json};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::json;
 
 use super::install::{Profile, refused};
 use super::pass::{Pass, unless_changed};
@@ -10,13 +12,15 @@ use crate::driver::health::is_stuck;
 use crate::driver::ibm::rollout::Account;
 use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
 use crate::driver::ibm::{self, Install, Site};
-use crate::driver::json::{self, ANNOTATIONS, text};
+use crate::driver::json::text;
 use crate::driver::managed::State;
-use crate::driver::object::{self, DriverManifest, Part};
+use crate::driver::object::{self, DriverManifest, LiveExt, Part};
 use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
 use crate::driver::{InvalidSpec, plan};
 use crate::model::event::Event;
+use crate::model::json::decode;
+use crate::model::resource::{PODS, STATEFUL_SETS};
 use crate::model::{ObjectId, Selection};
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
@@ -31,10 +35,8 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 
     pass.observe().await?;
     let controller =
-        controller.and_then(|id| pass.live(&id)).filter(|live| pass.owner.owns(live)).cloned();
-    if let Some(stateful_set) =
-        controller.as_ref().filter(|live| text(live, "/kind") == "StatefulSet")
-    {
+        controller.and_then(|id| pass.live(&id)).filter(|live| pass.owner.owns(*live)).cloned();
+    if let Some(stateful_set) = controller.as_ref().filter(|live| live.id().is(STATEFUL_SETS)) {
         let result = replace_stuck_pod(pass, stateful_set).await;
         pass.record_failure(result)?;
     }
@@ -73,8 +75,8 @@ async fn sync(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 async fn adopt(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     let inventory: Vec<ObjectId> = pass.inventory.objects.iter().cloned().collect();
     pass.read(inventory.clone()).await?;
-    let uid = text(&pass.resource, "/metadata/uid");
-    let own = ibm::legacy::own(&pass.owner, uid, &inventory, |id| pass.live(id));
+    let uid = pass.resource.uid().unwrap_or_default();
+    let own = ibm::legacy::own(&pass.owner, &uid, &inventory, |id| pass.live(id));
     if !own.is_empty() && !pass.is_deleting() {
         pass.set_finalizer(true).await?;
     }
@@ -94,10 +96,7 @@ async fn active_instance(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
     let resource = pass.owner.kind.resource();
     let all = pass.engine.manager.cluster.list(resource, &Selection::default()).await;
     let all = all.with_context(|| format!("cannot list {resource}"))?;
-    let all: Vec<Value> = all
-        .iter()
-        .map(|(_, object)| serde_json::from_str(object.get()))
-        .collect::<Result<_, _>>()?;
+    let all: Vec<_> = all.iter().map(|(_, object)| decode(object)).collect::<Result<_, _>>()?;
     Ok(ibm::active_instance(&pass.owner, &all))
 }
 
@@ -108,9 +107,9 @@ impl Profile for Install {
         let mut manifests = self.manifests(Site::new(settings, &manager.cluster.snapshot()));
         pass.read(manifests.iter().map(|manifest| manifest.id.clone()).collect()).await?;
         for workload in manifests.iter_mut().filter(|manifest| manifest.id.part().is_workload()) {
-            let id = object::account(&workload.body);
-            let uid = pass.live(&id).map_or("", |account| text(account, "/metadata/uid"));
-            let account = Account { uid, is_new: pass.created.contains(&id) };
+            let id = object::account(&workload.id, &workload.body);
+            let uid = pass.live(&id).and_then(ResourceExt::uid).unwrap_or_default();
+            let account = Account { uid: &uid, is_new: pass.created.contains(&id) };
             workload.body = self.with_rollout(
                 &workload.body,
                 pass.live(&workload.id),
@@ -122,9 +121,12 @@ impl Profile for Install {
     }
 }
 
-async fn replace_stuck_pod(pass: &mut Pass<'_>, stateful_set: &Value) -> anyhow::Result<()> {
-    let ObjectId { namespace, name, .. } = ObjectId::of(stateful_set);
-    let id = ObjectId::new("v1", "Pod", &namespace, &format!("{name}-0"));
+async fn replace_stuck_pod(
+    pass: &mut Pass<'_>,
+    stateful_set: &DynamicObject,
+) -> anyhow::Result<()> {
+    let ObjectId { namespace, name, .. } = stateful_set.id();
+    let id = PODS.at(&namespace, &format!("{name}-0"));
     pass.read(vec![id.clone()]).await?;
     if let Some(pod) = pass.live(&id).filter(|pod| is_stuck(stateful_set, pod)) {
         pass.target(&id).await?.delete(pod).await.with_context(|| format!("cannot delete {id}"))?;
@@ -137,7 +139,7 @@ async fn replace_stuck_pod(pass: &mut Pass<'_>, stateful_set: &Value) -> anyhow:
 }
 
 /// IBM's CRDs have no room for messages, so those go in annotations, and in an Event when they change.
-async fn report(pass: &mut Pass<'_>, controller: Option<&Value>) -> anyhow::Result<()> {
+async fn report(pass: &mut Pass<'_>, controller: Option<&DynamicObject>) -> anyhow::Result<()> {
     let observed = &pass.observed;
     let status = status::status(pass.owner.kind, observed, controller);
     let messages = [
@@ -145,14 +147,14 @@ async fn report(pass: &mut Pass<'_>, controller: Option<&Value>) -> anyhow::Resu
         (BLOCKED_BY, listed(&observed.blockers, ", "), "RemovalBlocked", observed.blocked()),
     ];
     for (annotation, value, reason, note) in messages {
-        if json::entry(&pass.resource, ANNOTATIONS, annotation) != value.as_deref() {
+        if pass.resource.annotation(annotation) != value.as_deref() {
             pass.set_metadata(json!({"annotations": {annotation: value}})).await?;
             if let Some(note) = note {
                 pass.publish(Event::warning(reason, note));
             }
         }
     }
-    let was_running = text(&pass.resource, "/status/phase") == status::RUNNING;
+    let was_running = text(&pass.resource.data, "/status/phase") == status::RUNNING;
     let is_running = text(&status, "/phase") == status::RUNNING;
     pass.set_status(status).await?;
     if is_running && !was_running {

@@ -1,8 +1,8 @@
 //! Brings a driver's objects in line with its manifests.
 
 use anyhow::{Context, bail, ensure};
+use kube::api::DynamicObject;
 use kube::core::Status;
-use serde_json::Value;
 
 use super::gateway::{Effect, Target};
 use super::pass::{Pass, failure, unless_changed};
@@ -63,7 +63,7 @@ impl Pass<'_> {
             manifests = self.prepare(profile).await?;
         }
         for workload in manifests.iter().filter(|manifest| manifest.id.part().is_workload()) {
-            let account = object::account(&workload.body);
+            let account = object::account(&workload.id, &workload.body);
             let lacks_account = wanted.contains(&account) && self.live(&account).is_none();
             if wanted.contains(&workload.id) && !lacks_account && dry_run.allows(self, workload) {
                 let result = self.converge(workload).await;
@@ -170,8 +170,10 @@ impl Pass<'_> {
     }
 
     async fn find_missing_roles(&mut self, manifests: &[DriverManifest]) -> anyhow::Result<()> {
-        let mut roles: Vec<ObjectId> =
-            manifests.iter().filter_map(|manifest| object::bound_role(&manifest.body)).collect();
+        let mut roles: Vec<ObjectId> = manifests
+            .iter()
+            .filter_map(|manifest| object::bound_role(&manifest.id, &manifest.body))
+            .collect();
         roles.sort();
         roles.dedup();
         self.read(roles.clone()).await?;
@@ -186,7 +188,11 @@ impl Pass<'_> {
     }
 }
 
-async fn write(target: &Target<'_>, writes: Writes, live: Option<&Value>) -> kube::Result<Value> {
+async fn write(
+    target: &Target<'_>,
+    writes: Writes,
+    live: Option<&DynamicObject>,
+) -> kube::Result<DynamicObject> {
     let Writes { takeover, body } = writes;
     let Some(mut live) = live.cloned() else { return target.apply(&body, Effect::Real).await };
     if let Some(takeover) = takeover {
@@ -198,7 +204,8 @@ async fn write(target: &Target<'_>, writes: Writes, live: Option<&Value>) -> kub
     loop {
         match target.apply(&unless_changed(body.clone(), &live), Effect::Real).await {
             Err(error) if api::status(&error) == Some(409) && retries.next().is_some() => {
-                let is_unedited = |now: &Value| plan::fingerprint(&body, now) == planned_for;
+                let is_unedited =
+                    |now: &DynamicObject| plan::fingerprint(&body, now) == planned_for;
                 live = target.get().await?.filter(is_unedited).ok_or(error)?;
             }
             result => return result,

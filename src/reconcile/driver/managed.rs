@@ -20,7 +20,7 @@ struct FromAssets {
 }
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    let before: Status = decode_value(at(&pass.resource, "/status")).unwrap_or_default();
+    let before: Status = decode_value(at(&pass.resource.data, "/status")).unwrap_or_default();
     pass.inventory = before.inventory.clone();
     let mut state = State::Managed;
     let result = async {
@@ -35,7 +35,7 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     }
 
     pass.observe().await?;
-    let generation = at(&pass.resource, "/metadata/generation").as_i64().unwrap_or_default();
+    let generation = pass.resource.metadata.generation.unwrap_or_default();
     let after =
         before.after(&pass.observed, pass.inventory.clone(), state, generation, Timestamp::now());
     pass.set_status(json!(after)).await?;

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::FinalizerExt;
 use serde_json::{Value, json};
 
 use super::Engine;
@@ -12,8 +15,8 @@ use super::wakeups::{Among, Interest};
 use crate::cluster::api;
 use crate::config::Mode;
 use crate::driver::health::Health;
-use crate::driver::json::{self, at, items, text};
-use crate::driver::object::is_terminating;
+use crate::driver::json::{self, at};
+use crate::driver::object::LiveExt;
 use crate::driver::observation::{Observation, listed};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::plan::Inventory;
@@ -31,7 +34,7 @@ pub struct Pass<'a> {
     pub engine: &'a Engine,
     pub owner: Owner,
     /// The driver resource, as last read or written.
-    pub resource: Value,
+    pub resource: DynamicObject,
     pub inventory: Inventory,
     pub observed: Observation,
     pub interests: HashSet<Interest>,
@@ -41,7 +44,7 @@ pub struct Pass<'a> {
     pub updated: BTreeSet<ObjectId>,
     pub deleted: BTreeSet<ObjectId>,
     /// Each object that was read, or `None` if it is absent.
-    objects: BTreeMap<ObjectId, Option<Value>>,
+    objects: BTreeMap<ObjectId, Option<DynamicObject>>,
     id: ObjectId,
 }
 
@@ -88,11 +91,11 @@ impl<'a> Pass<'a> {
     }
 
     pub fn is_deleting(&self) -> bool {
-        is_terminating(&self.resource)
+        self.resource.is_terminating()
     }
 
     pub fn is_released(&self) -> bool {
-        self.is_deleting() && !self.owner.kind.has_finalizer(&self.resource)
+        self.is_deleting() && !self.resource.has_finalizer(self.owner.kind.finalizer())
     }
 
     /// Whether a resource that got past the webhook is held to `driver-spec` here.
@@ -120,11 +123,11 @@ impl<'a> Pass<'a> {
     }
 
     /// An object that has been [read](Self::read), if it exists.
-    pub fn live(&self, id: &ObjectId) -> Option<&Value> {
+    pub fn live(&self, id: &ObjectId) -> Option<&DynamicObject> {
         self.objects.get(id)?.as_ref()
     }
 
-    pub fn note(&mut self, id: &ObjectId, live: Option<Value>) {
+    pub fn note(&mut self, id: &ObjectId, live: Option<DynamicObject>) {
         self.objects.insert(id.clone(), live);
     }
 
@@ -146,7 +149,7 @@ impl<'a> Pass<'a> {
             workloads.extend(id.part().is_workload().then(|| id.clone()));
         }
         self.read(workloads.clone()).await?;
-        let health = |id| Health::of(id, self.live(id).filter(|live| self.owner.owns(live)));
+        let health = |id| Health::of(id, self.live(id).filter(|live| self.owner.owns(*live)));
         self.observed.workloads = workloads.iter().map(health).collect();
         Ok(())
     }
@@ -168,7 +171,7 @@ impl<'a> Pass<'a> {
 
     /// Writes those fields of the resource's status that differ.
     pub async fn set_status(&mut self, status: Value) -> anyhow::Result<()> {
-        let stored = at(&self.resource, "/status");
+        let stored = at(&self.resource.data, "/status");
         if json::entries(&status, "").all(|(field, value)| stored.get(field) == Some(value)) {
             return Ok(());
         }
@@ -187,25 +190,20 @@ impl<'a> Pass<'a> {
     }
 
     pub async fn set_finalizer(&mut self, present: bool) -> anyhow::Result<()> {
-        let kind = self.owner.kind;
-        if kind.has_finalizer(&self.resource) == present {
-            return Ok(());
+        let (name, mut edited) = (self.owner.kind.finalizer(), self.resource.clone());
+        let is_changed =
+            if present { edited.add_finalizer(name) } else { edited.remove_finalizer(name) };
+        if is_changed {
+            self.set_metadata(json!({"finalizers": edited.finalizers()})).await?;
+            // A patch that lets a deletion finish is answered with the object as it was before.
+            self.resource.metadata.finalizers = edited.metadata.finalizers;
         }
-        let mut finalizers = items(&self.resource, "/metadata/finalizers").to_vec();
-        finalizers.retain(|finalizer| finalizer != kind.finalizer());
-        finalizers.extend(present.then(|| kind.finalizer().into()));
-        self.set_metadata(json!({"finalizers": finalizers})).await?;
-        // A patch that lets a deletion finish is answered with the object as it was before.
-        json::set(&mut self.resource, "/metadata", "finalizers", finalizers);
         Ok(())
     }
 
     pub fn publish(&self, event: Event) {
-        let regarding = self
-            .owner
-            .kind
-            .resource()
-            .reference(&self.owner.key, text(&self.resource, "/metadata/uid"));
+        let uid = self.resource.uid().unwrap_or_default();
+        let regarding = self.owner.kind.resource().reference(&self.owner.key, &uid);
         self.engine.manager.cluster.publish(regarding, event);
     }
 
@@ -219,8 +217,8 @@ impl<'a> Pass<'a> {
 }
 
 /// Makes a patch or an apply fail with a conflict if its object is no longer `live`.
-pub fn unless_changed(mut patch: Value, live: &Value) -> Value {
-    json::set(&mut patch, "/metadata", "resourceVersion", text(live, "/metadata/resourceVersion"));
+pub fn unless_changed(mut patch: Value, live: &DynamicObject) -> Value {
+    json::set(&mut patch, "/metadata", "resourceVersion", live.resource_version());
     patch
 }
 

@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::pass::Pass;
 use super::wakeups::{Among, Interest};
 use crate::driver::managed::State;
-use crate::driver::object::{Part, is_terminating};
+use crate::driver::object::{LiveExt, Part};
 use crate::driver::observation::NAMED;
 use crate::driver::owner::is_forced;
 use crate::driver::plan::removal::{is_awaited, still_needed, surplus};
@@ -60,7 +60,7 @@ impl Pass<'_> {
         unwanted.retain(|id| id.part() != Part::Class || classes != State::Unmanaged);
         self.read(unwanted.clone()).await?;
         let (ours, others): (Vec<_>, Vec<_>) = unwanted.into_iter().partition(|id| {
-            self.live(id).is_some_and(|live| self.owner.owns(live) && !is_terminating(live))
+            self.live(id).is_some_and(|live| self.owner.owns(live) && !live.is_terminating())
         });
         self.inventory.objects.retain(|id| !others.contains(id));
         Ok(ours)

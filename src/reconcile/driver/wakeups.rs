@@ -15,7 +15,6 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::api;
@@ -94,10 +93,7 @@ impl Wakeups {
         let (owner, wake, only_owned) = (owner.clone(), self.wake.clone(), *among == Among::Owned);
         let watch = events(api, &selection).for_each(move |event| {
             let concerns_owner = match event {
-                Event::Apply(object) | Event::Delete(object) => {
-                    !only_owned
-                        || owner.owns(&json!({"metadata": {"labels": object.metadata.labels}}))
-                }
+                Event::Apply(object) | Event::Delete(object) => !only_owned || owner.owns(&object),
                 // Anything may have changed between the pass's read and this list.
                 Event::InitDone => true,
                 Event::Init | Event::InitApply(_) => false,

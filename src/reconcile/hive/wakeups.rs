@@ -18,8 +18,8 @@ use crate::cluster::watches::events;
 use crate::hive::api::keys;
 use crate::hive::machine::Query;
 use crate::model::resource::{
-    CLUSTER_DEPLOYMENTS, CLUSTER_PROVISIONS, CONFIG_MAPS, NAMESPACES, NETWORK_POLICIES,
-    ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
+    CLUSTER_DEPLOYMENTS, CONFIG_MAPS, NAMESPACES, NETWORK_POLICIES, ROLE_BINDINGS, ROLES,
+    SERVICE_ACCOUNTS,
 };
 use crate::model::{Key, ObjectId, Selection};
 
@@ -140,6 +140,7 @@ mod tests {
 
     use super::*;
     use crate::cluster::api::api_resource;
+    use crate::model::resource::{CLUSTER_PROVISIONS, SECRETS};
 
     #[test]
     fn only_those_that_asked_are_woken_and_nothing_is_kept_of_those_that_left() {

@@ -1,7 +1,8 @@
 //! `driver-in-use`: names what still needs a driver whose resource or CSIDriver is being deleted.
 
-use serde_json::Value;
+use kube::api::DynamicObject;
 
+use crate::driver::object::LiveExt;
 use crate::driver::observation::{NAMED, listed};
 use crate::driver::owner::{DriverKind, FORCE_REMOVAL, Owner, is_forced};
 use crate::driver::usage;
@@ -12,10 +13,10 @@ use crate::rules::{Context, Fetched, Halt, Lookup, Outcome, Verdict};
 
 pub fn in_use(cx: &Context) -> Outcome {
     // A deletion of a whole collection names no object, but each review has its `oldObject`.
-    let Some(object) = cx.old_object::<Value>()? else { return Ok(Verdict::default()) };
-    let ObjectId { namespace, name, .. } = ObjectId::of(&object);
-    let owner = DriverKind::of(&object).map(|kind| Owner { kind, key: Key::new(namespace, &name) });
-    let Some(driver) = owner.as_ref().map_or(Some(name.as_str()), Owner::csi_driver) else {
+    let Some(object) = cx.old_object::<DynamicObject>()? else { return Ok(Verdict::default()) };
+    let (id, key) = (object.id(), Key::of(&object.metadata));
+    let owner = DriverKind::of(&id).map(|kind| Owner { kind, key });
+    let Some(driver) = owner.as_ref().map_or(Some(id.name.as_str()), Owner::csi_driver) else {
         return Ok(Verdict::default());
     };
     let Some(users) = listed(users(cx, driver)?, ", ") else { return Ok(Verdict::default()) };
@@ -45,8 +46,8 @@ fn users(cx: &Context, driver: &str) -> Result<Vec<ObjectId>, Halt> {
 }
 
 /// A forced removal must get past this rule when it comes to the CSIDriver.
-fn owner_is_forced(cx: &Context, object: &Value) -> Result<bool, Halt> {
+fn owner_is_forced(cx: &Context, object: &DynamicObject) -> Result<bool, Halt> {
     let Some(owner) = Owner::of(object) else { return Ok(false) };
-    let resource = cx.fetch_if_allowed::<Value>(owner.kind.resource(), &owner.key)?;
+    let resource = cx.fetch_if_allowed::<DynamicObject>(owner.kind.resource(), &owner.key)?;
     Ok(matches!(resource, Fetched::Found(resource) if is_forced(&resource)))
 }

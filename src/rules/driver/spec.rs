@@ -1,8 +1,9 @@
 //! `driver-spec`: refuses a driver resource that could not run.
 
-use serde_json::Value;
+use kube::api::DynamicObject;
 
 use crate::driver::json::at;
+use crate::driver::object::LiveExt;
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, ibm};
 use crate::model::finding::Finding;
@@ -11,11 +12,11 @@ use crate::model::{Key, Selection};
 use crate::rules::{Context, Halt, Lookup, Outcome, Verdict};
 
 pub fn spec(cx: &Context) -> Outcome {
-    let sent: Value = cx.object()?;
-    let Some(stored) = cx.old_object::<Value>()? else { return whole_spec(cx) };
-    let Some(kind) = DriverKind::of(&sent) else { return Ok(Verdict::default()) };
+    let sent: DynamicObject = cx.object()?;
+    let Some(stored) = cx.old_object::<DynamicObject>()? else { return whole_spec(cx) };
+    let Some(kind) = DriverKind::of(&sent.id()) else { return Ok(Verdict::default()) };
     // A resource that was stored before these checks can still be annotated, and get its finalizer.
-    if at(&stored, "/spec") == at(&sent, "/spec") {
+    if at(&stored.data, "/spec") == at(&sent.data, "/spec") {
         return Ok(Verdict::default());
     }
     let mut findings = driver::check(kind, &sent, allowed(cx));
@@ -25,8 +26,8 @@ pub fn spec(cx: &Context) -> Outcome {
 
 /// Every check, for a resource that is new or is being audited.
 pub fn whole_spec(cx: &Context) -> Outcome {
-    let resource: Value = cx.object()?;
-    let Some(kind) = DriverKind::of(&resource) else { return Ok(Verdict::default()) };
+    let resource: DynamicObject = cx.object()?;
+    let Some(kind) = DriverKind::of(&resource.id()) else { return Ok(Verdict::default()) };
     let mut findings = driver::check(kind, &resource, allowed(cx));
     let owner = Owner { kind, key: Key::new(&cx.request.namespace, &cx.request.name) };
     findings.extend(ibm::misplaced(&owner, &cx.config.drivers.ibm));
