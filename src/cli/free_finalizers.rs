@@ -3,21 +3,21 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use kube::core::FinalizerExt;
-use kube::{Client, ResourceExt};
 use serde_json::json;
 
 use super::output;
 use crate::cluster::Cluster;
-use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::cluster::api;
+use crate::cluster::gateway::Gateway;
 use crate::driver::owner::DriverKind;
 use crate::hive::api::keys;
 use crate::metrics::Metrics;
-use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource};
+use crate::model::resource::CLUSTER_DEPLOYMENTS;
 use crate::model::text::count;
-use crate::model::{Key, Selection, json};
-use crate::reconcile::is_stale;
+use crate::model::{ObjectId, Selection, json};
 
 /// How often to read an object again that something else keeps changing.
 const ATTEMPTS: usize = 5;
@@ -46,7 +46,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Cluster::connect(None, &Metrics::new()).await?;
-    let client = cluster.client().context("there is no cluster")?;
+    let gateway = Gateway::new(cluster.client().context("there is no cluster")?.clone());
     let drivers = DriverKind::ALL.map(|kind| (kind.resource(), kind.finalizer()));
     let clusters = args.hive.then_some((CLUSTER_DEPLOYMENTS, keys::FINALIZER));
 
@@ -60,7 +60,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 continue;
             }
             if args.yes {
-                free(client, resource, &key, finalizer).await.map_err(explain)?;
+                free(&gateway, &resource.at(&key.namespace, &key.name), finalizer)
+                    .await
+                    .map_err(explain)?;
             }
             let is_leaving = object.metadata.deletion_timestamp.is_some();
             let note = if is_leaving { " (its deletion was waiting for this)" } else { "" };
@@ -74,22 +76,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The write is conditional, so a finalizer that someone adds meanwhile is not lost.
-async fn free(
-    client: &Client,
-    resource: &Resource,
-    key: &Key,
-    finalizer: &str,
-) -> kube::Result<()> {
-    let api = api::dynamic(client, resource, &key.namespace);
-    let params =
-        PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+async fn free(gateway: &Gateway, id: &ObjectId, finalizer: &str) -> kube::Result<()> {
     let mut attempts = 1..ATTEMPTS;
-    while let Some(mut object) = api.get_opt(&key.name).await? {
+    while let Some(mut object) = gateway.get::<DynamicObject>(id).await? {
         object.remove_finalizer(finalizer);
         let (finalizers, version) = (object.finalizers(), object.resource_version());
         let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
-        match api.patch(&key.name, &params, &Patch::Merge(patch)).await {
-            Err(error) if is_stale(&error) && attempts.next().is_some() => {}
+        match api::unless_not_found(gateway.merge(id, &patch).await) {
+            Err(error) if api::lost_race(&error) && attempts.next().is_some() => {}
             result => return result.map(drop),
         }
     }

@@ -13,6 +13,7 @@ pub mod api;
 mod events;
 mod feeds;
 mod files;
+pub mod gateway;
 mod lookup;
 mod reservations;
 mod signatures;

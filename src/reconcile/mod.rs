@@ -30,6 +30,7 @@ pub use self::driver::Inputs as DriverInputs;
 pub use self::leader::{Election, LEASE as LEADER_LEASE};
 use crate::admission::Pipeline;
 use crate::cluster::Cluster;
+use crate::cluster::gateway::Gateway;
 use crate::config::reload::{self, Live};
 use crate::config::{Config, Controller};
 use crate::metrics::{Counters, Durations, Metrics};
@@ -49,6 +50,7 @@ const CONTROLLERS: &[(Controller, Start)] = &[
 /// What outlasts a term of leadership.
 pub struct Reconciler {
     pub client: Client,
+    pub gateway: Gateway,
     pub cluster: Arc<Cluster>,
     pub pipeline: Arc<Pipeline>,
     metrics: Arc<Metrics>,
@@ -71,6 +73,7 @@ impl Reconciler {
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
+            gateway: Gateway::new(client.clone()),
             client,
             cluster,
             pipeline,

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use kube::api::DynamicObject;
 
-use super::gateway::Effect;
 use super::install::refused;
 use super::pass::Pass;
+use crate::cluster::gateway::Effect;
 use crate::driver::object::{DriverManifest, LiveExt};
 use crate::driver::plan::class::{self, Replacement};
 use crate::model::Selection;
@@ -67,7 +67,6 @@ impl Pass<'_> {
         old: &DynamicObject,
     ) -> anyhow::Result<()> {
         let id = &manifest.id;
-        let target = self.target(id).await?;
         let begun = self.inventory.replacing.iter().find(|earlier| earlier.name == id.name);
         let rivals = match begun {
             Some(earlier) if old.is_terminating() => earlier.rivals.clone(),
@@ -76,14 +75,15 @@ impl Pass<'_> {
         let replacement = Replacement::of(old, rivals);
         let trial =
             class::trial(&id.name, &replacement.restore(&manifest.body, &replacement.rivals));
-        target.create(&trial, Effect::DryRun).await.map_err(|error| refused(manifest, error))?;
+        let explain = |error| refused(manifest, error);
+        self.gateway.create(id, &trial, Effect::DryRun).await.map_err(explain)?;
 
         self.inventory.replacing.retain(|earlier| earlier.name != id.name);
         self.inventory.replacing.push(replacement);
         self.save_inventory().await?;
-        target.delete(old).await.map_err(|error| refused(manifest, error))?;
+        self.delete(id, old).await.map_err(explain)?;
 
-        let left = target.get().await.map_err(|error| refused(manifest, error))?;
+        let left: Option<DynamicObject> = self.gateway.get(id).await.map_err(explain)?;
         anyhow::ensure!(
             left.as_ref().is_none_or(|left| left.metadata.uid != old.metadata.uid),
             "{manifest} must be created again, and a finalizer holds the old one"
@@ -101,7 +101,7 @@ impl Pass<'_> {
         let rivals = self.other_defaults(&id.name).await?;
         let mut body = replacement.restore(&manifest.body, &rivals);
         self.owner.label(&mut body);
-        let created = self.target(id).await?.create(&body, Effect::Real).await;
+        let created = self.gateway.create(id, &body, Effect::Real).await;
         self.note(id, Some(created.map_err(|error| refused(manifest, error))?));
         self.publish(Event::normal(
             "ClassReplaced",

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::gateway::Effect;
 use super::install::refused;
 use super::pass::{Pass, unless_changed};
+use crate::cluster::gateway::Effect;
 use crate::driver::object::DriverManifest;
+use crate::driver::plan::fields::MANAGER;
 use crate::driver::{plan, refusal};
 use crate::model::ObjectId;
 
@@ -39,18 +40,16 @@ impl Pass<'_> {
         for manifest in manifests {
             let id = &manifest.id;
             let Some(writes) = self.pending_writes(manifest) else { continue };
-            let target = self.target(id).await?;
             // Who owns which field decides what the apply removes, and changes nothing by itself.
             if let Some(entries) = writes.managed_fields()
                 && self.may_write(manifest).await.unwrap_or(false)
                 && let Some(live) = self.live(id)
             {
                 let patch = unless_changed(json!({"metadata": {"managedFields": entries}}), live);
-                let stored =
-                    target.merge(&patch).await.map_err(|error| refused(manifest, error))?;
-                self.note(id, Some(stored));
+                let stored = self.gateway.merge(id, &patch).await;
+                self.note(id, Some(stored.map_err(|error| refused(manifest, error))?));
             }
-            if let Err(error) = target.apply(&writes.body, Effect::DryRun).await
+            if let Err(error) = self.gateway.apply(id, MANAGER, &writes.body, Effect::DryRun).await
                 && matches!(&error, kube::Error::Api(status) if refusal::is_invalid(status))
             {
                 self.record_failure(Err(refused(manifest, error)))?;

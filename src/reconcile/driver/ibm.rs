@@ -84,7 +84,7 @@ async fn adopt(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         if let Some(live) = pass.live(id)
             && let Some(patch) = plan::adopt(&pass.owner, live)
         {
-            let stored = pass.target(id).await?.merge(&unless_changed(patch, live)).await;
+            let stored = pass.gateway.merge(id, &unless_changed(patch, live)).await;
             let stored = stored.map_err(|error| refused(id, error))?;
             pass.note(id, Some(stored));
         }
@@ -129,7 +129,7 @@ async fn replace_stuck_pod(
     let id = PODS.at(&namespace, &format!("{name}-0"));
     pass.read(vec![id.clone()]).await?;
     if let Some(pod) = pass.live(&id).filter(|pod| is_stuck(stateful_set, pod)) {
-        pass.target(&id).await?.delete(pod).await.with_context(|| format!("cannot delete {id}"))?;
+        pass.delete(&id, pod).await.with_context(|| format!("cannot delete {id}"))?;
         pass.publish(Event::normal(
             "StuckPodDeleted",
             format!("Deleted {id}, which was not ready and held up the rollout"),

@@ -4,13 +4,14 @@ use anyhow::{Context, bail, ensure};
 use kube::api::DynamicObject;
 use kube::core::Status;
 
-use super::gateway::{Effect, Target};
 use super::pass::{Pass, failure, unless_changed};
 use super::wakeups::{Among, Interest};
 use crate::cluster::api;
+use crate::cluster::gateway::{Effect, Gateway};
 use crate::driver::managed::State;
 use crate::driver::object::{self, DriverManifest, Part};
 use crate::driver::owner::Owner;
+use crate::driver::plan::fields::MANAGER;
 use crate::driver::plan::{self, Writes};
 use crate::driver::refusal;
 use crate::model::ObjectId;
@@ -91,7 +92,7 @@ impl Pass<'_> {
         let mut placed = Vec::new();
         self.observed.waiting.clear();
         for mut manifest in profile.render(self).await? {
-            let served = self.engine.gateway.served(&manifest.id).await;
+            let served = self.gateway.discover(&manifest.id).await;
             if let Some(served) = served.with_context(|| manifest.to_string())? {
                 manifest.place(served.namespaced, &self.engine.manager.cluster.namespace);
                 placed.push(manifest);
@@ -101,8 +102,8 @@ impl Pass<'_> {
                     manifest.id.may_be_served_later(),
                     "{manifest}: {api_version} has no kind {kind}"
                 );
-                let kind_in_other_case = self.engine.gateway.kind_in_other_case(&manifest.id).await;
-                if let Some(meant) = kind_in_other_case.with_context(|| manifest.to_string())? {
+                let meant = self.gateway.kind_in_other_case(&manifest.id).await;
+                if let Some(meant) = meant.with_context(|| manifest.to_string())? {
                     bail!("{manifest}: {api_version} has no kind {kind}; write {meant}");
                 }
                 self.interests.insert(Interest::new(CRDS, Among::All));
@@ -131,9 +132,8 @@ impl Pass<'_> {
         if !self.may_write(manifest).await? {
             return Ok(());
         }
-        let target = self.target(id).await?;
         let before = self.live(id).cloned();
-        let stored = write(&target, writes, before.as_ref())
+        let stored = write(self.gateway, id, writes, before.as_ref())
             .await
             .map_err(|error| refused(manifest, error))?;
 
@@ -179,7 +179,7 @@ impl Pass<'_> {
         self.read(roles.clone()).await?;
         roles.retain(|role| self.live(role).is_none());
         for role in &roles {
-            if let Some(served) = self.engine.gateway.served(role).await? {
+            if let Some(served) = self.gateway.discover(role).await? {
                 self.interests.insert(Interest { resource: served.resource, among: Among::All });
             }
         }
@@ -189,24 +189,27 @@ impl Pass<'_> {
 }
 
 async fn write(
-    target: &Target<'_>,
+    gateway: &Gateway,
+    id: &ObjectId,
     writes: Writes,
     live: Option<&DynamicObject>,
 ) -> kube::Result<DynamicObject> {
     let Writes { takeover, body } = writes;
-    let Some(mut live) = live.cloned() else { return target.apply(&body, Effect::Real).await };
+    let Some(mut live) = live.cloned() else {
+        return gateway.apply(id, MANAGER, &body, Effect::Real).await;
+    };
     if let Some(takeover) = takeover {
-        live = target.merge(&unless_changed(takeover, &live)).await?;
+        live = gateway.merge(id, &unless_changed(takeover, &live)).await?;
     }
     // The body carries other people's entries along, so it is good only until somebody edits them.
     let planned_for = plan::fingerprint(&body, &live);
     let mut retries = 0..RETRIES;
     loop {
-        match target.apply(&unless_changed(body.clone(), &live), Effect::Real).await {
-            Err(error) if api::status(&error) == Some(409) && retries.next().is_some() => {
+        match gateway.apply(id, MANAGER, &unless_changed(body.clone(), &live), Effect::Real).await {
+            Err(error) if api::lost_race(&error) && retries.next().is_some() => {
                 let is_unedited =
                     |now: &DynamicObject| plan::fingerprint(&body, now) == planned_for;
-                live = target.get().await?.filter(is_unedited).ok_or(error)?;
+                live = gateway.get(id).await?.filter(is_unedited).ok_or(error)?;
             }
             result => return result,
         }

@@ -7,11 +7,10 @@
 //! |---|---|
 //! | `managed`, `ibm` | Turn a resource into a goal, and an observation into its status |
 //! | `dry_run`, `install`, `classes`, `removal` | Carry the goal out |
-//! | `pass`, `gateway`, `wakeups` | Read, write and watch |
+//! | `pass`, `wakeups` | Read, write and watch |
 
 mod classes;
 mod dry_run;
-mod gateway;
 mod ibm;
 mod inputs;
 mod install;
@@ -33,7 +32,6 @@ use kube::runtime::reflector::{ObjectRef, store::Writer};
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 
-use self::gateway::Gateway;
 pub use self::inputs::Inputs;
 use self::pass::{Fingerprints, Pass};
 use self::wakeups::Wakeups;
@@ -51,7 +49,6 @@ const AFTER_CONFLICT: Duration = Duration::from_millis(200);
 struct Engine {
     manager: Arc<Manager>,
     kind: DriverKind,
-    gateway: Gateway,
     wakeups: Wakeups,
     settled: Mutex<HashMap<Key, Fingerprints>>,
 }
@@ -69,14 +66,8 @@ pub async fn run_ibm(manager: Arc<Manager>) {
 
 async fn run(manager: Arc<Manager>, kind: DriverKind) {
     let (wakeups, woken) = Wakeups::new(manager.client.clone());
-    let gateway = Gateway::new(manager.client.clone());
-    let engine = Arc::new(Engine {
-        manager: manager.clone(),
-        kind,
-        gateway,
-        wakeups,
-        settled: Mutex::default(),
-    });
+    let engine =
+        Arc::new(Engine { manager: manager.clone(), kind, wakeups, settled: Mutex::default() });
 
     let resource = api::api_resource(kind.resource());
     let store = Writer::new(resource.clone());
@@ -123,7 +114,7 @@ impl Engine {
         };
         let failure = pass.end(result.is_ok()).failure();
         match (result, failure) {
-            (Err(error), _) if gateway::is_conflict(&error) => Ok(Action::requeue(AFTER_CONFLICT)),
+            (Err(error), _) if pass::lost_race(&error) => Ok(Action::requeue(AFTER_CONFLICT)),
             (Err(error), _) => Err(error),
             (Ok(()), Some(failure)) => bail!(failure),
             (Ok(()), None) => Ok(Action::requeue(RESYNC)),

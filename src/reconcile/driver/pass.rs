@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
-use kube::api::DynamicObject;
+use kube::api::{DeleteParams, DynamicObject, Preconditions};
 use kube::core::FinalizerExt;
 use serde_json::{Value, json};
 
 use super::Engine;
-use super::gateway::{Target, is_conflict};
 use super::wakeups::{Among, Interest};
 use crate::cluster::api;
+use crate::cluster::gateway::Gateway;
 use crate::config::Mode;
 use crate::driver::health::Health;
 use crate::driver::json::{self, at};
@@ -32,6 +32,7 @@ pub type Fingerprints = HashMap<ObjectId, String>;
 
 pub struct Pass<'a> {
     pub engine: &'a Engine,
+    pub gateway: &'a Gateway,
     pub owner: Owner,
     /// The driver resource, as last read or written.
     pub resource: DynamicObject,
@@ -51,12 +52,12 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     /// `None` if the resource is gone, or is going and no longer waits for Plimsoll.
     pub async fn begin(engine: &'a Engine, owner: Owner) -> anyhow::Result<Option<Self>> {
-        let id = owner.id();
-        let target = engine.gateway.at(&api::api_resource(owner.kind.resource()), &id);
-        let Some(resource) = target.get().await? else { return Ok(None) };
+        let (id, gateway) = (owner.id(), &engine.manager.gateway);
+        let Some(resource) = gateway.get(&id).await? else { return Ok(None) };
         let settled = engine.settled.lock().get(&owner.key).cloned().unwrap_or_default();
         let pass = Self {
             engine,
+            gateway,
             owner,
             resource,
             inventory: Inventory::default(),
@@ -108,13 +109,9 @@ impl<'a> Pass<'a> {
     /// Reads those of `ids` that this pass has not read yet.
     pub async fn read(&mut self, mut ids: Vec<ObjectId>) -> anyhow::Result<()> {
         ids.retain(|id| !self.objects.contains_key(id));
-        let gateway = &self.engine.gateway;
+        let gateway = self.gateway;
         let reads = stream::iter(ids).map(|id| async move {
-            let read = async {
-                let Some(served) = gateway.served(&id).await? else { return Ok(None) };
-                gateway.at(&served.resource, &id).get().await
-            };
-            let live = read.await.with_context(|| format!("cannot read {id}"))?;
+            let live = gateway.get(&id).await.with_context(|| format!("cannot read {id}"))?;
             anyhow::Ok((id, live))
         });
         let found: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
@@ -131,19 +128,20 @@ impl<'a> Pass<'a> {
         self.objects.insert(id.clone(), live);
     }
 
-    pub async fn target<'b>(&self, id: &'b ObjectId) -> anyhow::Result<Target<'b>>
-    where
-        'a: 'b,
-    {
-        let served = self.engine.gateway.served(id).await?.context("its kind is not installed")?;
-        Ok(self.engine.gateway.at(&served.resource, id))
+    /// Deletes the object if it still is `live`. Already gone counts as done.
+    pub async fn delete(&self, id: &ObjectId, live: &DynamicObject) -> kube::Result<()> {
+        // A workload's version moves with each of its pods.
+        let resource_version = if id.part().is_workload() { None } else { live.resource_version() };
+        let preconditions = Preconditions { uid: live.uid(), resource_version };
+        let params = DeleteParams::background().preconditions(preconditions);
+        api::unless_not_found(self.gateway.delete(id, &params).await).map(drop)
     }
 
     /// Watches the inventory's objects, and looks at how its workloads are doing.
     pub async fn observe(&mut self) -> anyhow::Result<()> {
         let mut workloads = Vec::new();
         for id in &self.inventory.objects {
-            if let Some(served) = self.engine.gateway.served(id).await? {
+            if let Some(served) = self.gateway.discover(id).await? {
                 self.interests.insert(Interest { resource: served.resource, among: Among::Owned });
             }
             workloads.extend(id.part().is_workload().then(|| id.clone()));
@@ -175,16 +173,16 @@ impl<'a> Pass<'a> {
         if json::entries(&status, "").all(|(field, value)| stored.get(field) == Some(value)) {
             return Ok(());
         }
-        let patch = self.guarded(json!({"status": status}));
-        let written = self.own_target().merge_status(&patch).await;
+        let patch = unless_changed(json!({"status": status}), &self.resource);
+        let written = self.gateway.merge_status(&self.id, &patch).await;
         self.resource = written.context("cannot write the status")?;
         Ok(())
     }
 
     /// Merges `metadata` into the resource's own.
     pub async fn set_metadata(&mut self, metadata: Value) -> anyhow::Result<()> {
-        let patch = self.guarded(json!({"metadata": metadata}));
-        let written = self.own_target().merge(&patch).await;
+        let patch = unless_changed(json!({"metadata": metadata}), &self.resource);
+        let written = self.gateway.merge(&self.id, &patch).await;
         self.resource = written.with_context(|| format!("cannot update {}", self.owner))?;
         Ok(())
     }
@@ -206,14 +204,6 @@ impl<'a> Pass<'a> {
         let regarding = self.owner.kind.resource().reference(&self.owner.key, &uid);
         self.engine.manager.cluster.publish(regarding, event);
     }
-
-    fn own_target(&self) -> Target<'_> {
-        self.engine.gateway.at(&api::api_resource(self.owner.kind.resource()), &self.id)
-    }
-
-    fn guarded(&self, patch: Value) -> Value {
-        unless_changed(patch, &self.resource)
-    }
 }
 
 /// Makes a patch or an apply fail with a conflict if its object is no longer `live`.
@@ -225,7 +215,12 @@ pub fn unless_changed(mut patch: Value, live: &DynamicObject) -> Value {
 /// What to report of a step that failed. A conflict is not reported: it ends the pass.
 pub fn failure(result: anyhow::Result<()>) -> anyhow::Result<Option<String>> {
     match result {
-        Err(error) if is_conflict(&error) => Err(error),
+        Err(error) if lost_race(&error) => Err(error),
         result => Ok(result.err().map(|error| api::describe(&error))),
     }
+}
+
+/// Whether a write failed because its object has changed since it was read.
+pub fn lost_race(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(api::lost_race)
 }

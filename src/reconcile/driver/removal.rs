@@ -23,7 +23,7 @@ impl Pass<'_> {
         if !still_needed.is_empty() && self.is_in_use().await? {
             unwanted.retain(|id| !still_needed.contains(id));
         }
-        self.delete(&unwanted).await?;
+        self.delete_all(&unwanted).await?;
         if classes != State::Unmanaged {
             self.inventory.replacing.retain(|class| {
                 let id = STORAGE_CLASSES.at("", &class.name);
@@ -42,7 +42,7 @@ impl Pass<'_> {
             self.inventory = inventory;
             return Ok(false);
         }
-        self.delete(&everything).await?;
+        self.delete_all(&everything).await?;
         self.inventory.replacing.clear();
         self.set_finalizer(false).await?;
         self.observed.removed = true;
@@ -66,14 +66,10 @@ impl Pass<'_> {
         Ok(ours)
     }
 
-    async fn delete(&mut self, ids: &[ObjectId]) -> anyhow::Result<()> {
+    async fn delete_all(&mut self, ids: &[ObjectId]) -> anyhow::Result<()> {
         for id in ids {
             if let Some(live) = self.live(id) {
-                self.target(id)
-                    .await?
-                    .delete(live)
-                    .await
-                    .with_context(|| format!("cannot delete {id}"))?;
+                self.delete(id, live).await.with_context(|| format!("cannot delete {id}"))?;
             }
             self.note(id, None);
             self.inventory.objects.remove(id);

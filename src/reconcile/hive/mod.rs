@@ -3,7 +3,6 @@
 //! Every read goes to the API server. A cache could show an attempt as missing just after it was
 //! made, and it would have to hold Secrets.
 
-mod gateway;
 mod wakeups;
 
 use std::sync::Arc;
@@ -11,19 +10,22 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures::{FutureExt, StreamExt};
+use http::StatusCode;
 use jiff::Timestamp;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Preconditions};
+use kube::core::Status;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::controller::{Action as Next, Controller};
 use kube::runtime::reflector::{ObjectRef, store::Writer};
 use kube::runtime::watcher;
 use tokio::time::Instant;
 
-use self::gateway::Gateway;
 use self::wakeups::{Metadata, Wakeups};
-use super::{Manager, drive, is_stale};
+use super::{Manager, drive};
 use crate::cluster::api;
+use crate::cluster::gateway::Effect;
 use crate::config::Mode;
+use crate::hive::api::keys;
 use crate::hive::machine::{self, Action, Query, Reads, Settings, Step, Verb};
 use crate::hooks;
 use crate::model::Key;
@@ -41,14 +43,12 @@ const MAX_WRITES: usize = 50;
 
 struct State {
     manager: Arc<Manager>,
-    gateway: Gateway,
     wakeups: Wakeups,
 }
 
 pub async fn run(manager: Arc<Manager>) {
     let (wakeups, woken) = Wakeups::new(manager.client.clone());
-    let gateway = Gateway::new(manager.client.clone());
-    let state = Arc::new(State { manager: manager.clone(), gateway, wakeups });
+    let state = Arc::new(State { manager: manager.clone(), wakeups });
 
     let resource = api::api_resource(CLUSTER_DEPLOYMENTS);
     let store = Writer::new(resource.clone());
@@ -151,7 +151,7 @@ impl Pass<'_> {
     }
 
     async fn read(&mut self, query: Query) -> anyhow::Result<()> {
-        let State { gateway, wakeups, .. } = self.state;
+        let (gateway, wakeups) = (&self.state.manager.gateway, &self.state.wakeups);
         let address = match &query {
             Query::Object(address) | Query::Labelled(address) => address,
             Query::Signature(image) => {
@@ -161,19 +161,27 @@ impl Pass<'_> {
             }
         };
         let found = async {
-            let Some(resource) = gateway.resource(address).await? else { return Ok(None) };
+            let Some(resource) = gateway.resource(address).await? else {
+                self.rest = DISCOVER_AGAIN;
+                return Ok(Vec::new());
+            };
             wakeups.subscribe(&self.key, &query, address, &resource);
-            match query {
-                Query::Labelled(_) => gateway.labelled(&resource, address).await.map(Some),
-                _ => gateway.get(&resource, address).await.map(Some),
+            let objects = if let Query::Labelled(_) = query {
+                gateway
+                    .list(address, &format!("{}={}", keys::DEPLOYMENT_LABEL, address.name))
+                    .await?
+            } else {
+                Vec::from_iter(gateway.get(address).await?)
+            };
+            // The read may have shown that what was subscribed to is no longer served.
+            if gateway.resource(address).await? != Some(resource) {
+                self.rest = DISCOVER_AGAIN;
             }
+            Ok(objects)
         };
         let found =
             found.await.or_else(|error| self.failed(format!("cannot read {address}"), error))?;
-        if found.is_none() {
-            self.rest = DISCOVER_AGAIN;
-        }
-        self.reads.learn(query, found.unwrap_or_default());
+        self.reads.learn(query, found);
         Ok(())
     }
 
@@ -190,18 +198,17 @@ impl Pass<'_> {
     }
 
     async fn write(&mut self, action: &Action) -> anyhow::Result<()> {
-        let gateway = &self.state.gateway;
-        let resource = gateway.resource(&action.target).await?.context("its kind is not served")?;
         // On a create, "not found" is about the kind, and reading again would not help.
-        let kind_is_missing =
-            |error: &_| matches!(action.verb, Verb::Create(_)) && api::status(error) == Some(404);
-        match gateway.apply(&resource, action).await {
+        let is_gone = |error: &_| {
+            !matches!(action.verb, Verb::Create(_)) && api::answered(error, Status::is_not_found)
+        };
+        match self.send(action).await {
             Ok(()) => {
                 tracing::info!(controller = "hive", object = %self.key, %action, "done");
                 action.events.iter().cloned().for_each(|event| self.publish(event));
                 self.reads.forget(&action.target);
             }
-            Err(error) if is_stale(&error) && !kind_is_missing(&error) => {
+            Err(error) if api::lost_race(&error) || is_gone(&error) => {
                 self.reads = Reads::default();
             }
             Err(error) => return self.failed(format!("cannot {action}"), error),
@@ -209,9 +216,29 @@ impl Pass<'_> {
         Ok(())
     }
 
+    async fn send(&self, Action { target, verb, .. }: &Action) -> kube::Result<()> {
+        let gateway = &self.state.manager.gateway;
+        match verb {
+            Verb::Create(object) => gateway.create(target, object, Effect::Real).await.map(drop),
+            Verb::Patch(patch) => gateway.merge(target, patch).await.map(drop),
+            Verb::PatchStatus(patch) => gateway.merge_status(target, patch).await.map(drop),
+            Verb::Delete { version, foreground } => {
+                // Never the default, which would leave a Job's pods behind.
+                let params = if *foreground {
+                    DeleteParams::foreground()
+                } else {
+                    DeleteParams::background()
+                };
+                let unchanged = Preconditions { resource_version: version.clone(), uid: None };
+                gateway.delete(target, &params.preconditions(unchanged)).await
+            }
+        }
+    }
+
     /// A refusal also becomes an Event, as the cluster's owner may not see Plimsoll's log.
     fn failed<T>(&self, what: String, error: kube::Error) -> anyhow::Result<T> {
-        if api::status(&error).is_some_and(|code| code < 500) {
+        if api::answered(&error, |status| status.code < StatusCode::INTERNAL_SERVER_ERROR.as_u16())
+        {
             self.publish(Event::warning(
                 "RequestRefused",
                 format!("{what}: {}", api::explain(&error)),

@@ -167,6 +167,25 @@ fn conformance_the_gcp_pd_assets_install_unchanged() {
     assert_converges(&cluster, &plimsoll, RESOURCE);
 }
 
+#[test]
+fn an_asset_follows_its_crd_to_another_scope() {
+    let cluster = Cluster::start();
+    let _plimsoll = cluster.plimsoll(CONFIG);
+    let (group, plural) = ("snapshot.storage.k8s.io", "volumesnapshotclasses");
+    install_example(&cluster);
+    for (scope, within) in
+        [("Cluster", String::new()), ("Namespaced", format!("/namespaces/{NAMESPACE}"))]
+    {
+        cluster.apply_crds(&crd(group, "VolumeSnapshotClass", plural, scope));
+        let class = format!("/apis/{group}/v1{within}/{plural}/example-snapshots");
+        wait_for(&cluster, &class, "the snapshot class appears", Value::is_object);
+        cluster.kubectl(&format!("delete crd {plural}.{group}")).succeeds();
+    }
+    wait_for(&cluster, RESOURCE, "the snapshot class waits again", |driver| {
+        driver["status"]["waiting"][0]["kind"] == "VolumeSnapshotClass"
+    });
+}
+
 /// Checks that the driver is not available while its two pods are not ready, and then readies them.
 fn becomes_available(cluster: &Cluster, resource: &str, namespace: &str) {
     let pods = format!("/api/v1/namespaces/{namespace}/pods");
