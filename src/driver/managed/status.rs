@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::api::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,7 @@ use crate::driver::observation::{Observation, listed};
 use crate::driver::plan::Inventory;
 use crate::model::ObjectId;
 use crate::model::event::Event;
+use crate::model::json::{DecodeError, decode_value};
 
 const PASS_FAILED: &str = "PassFailed";
 const ROLES_MISSING: &str = "RolesMissing";
@@ -36,6 +38,18 @@ pub struct Status {
 type ConditionState = (bool, &'static str, String);
 
 impl Status {
+    /// The stored status of `resource`, which is empty if it has none yet.
+    pub fn read(resource: &DynamicObject) -> Result<Self, DecodeError> {
+        #[derive(Deserialize)]
+        struct StatusOnly<T> {
+            #[serde(default)]
+            status: T,
+        }
+        // On its own first, as serde loses the path to a field that is flattened.
+        decode_value::<StatusOnly<Inventory>>(&resource.data)?;
+        decode_value(&resource.data).map(|StatusOnly { status }| status)
+    }
+
     /// The status after a pass that ended at `now`.
     pub fn after(
         &self,

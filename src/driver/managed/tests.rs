@@ -7,6 +7,7 @@ use super::status::Status;
 use super::{Renderer, Settings, Spec, State, assets};
 use crate::config::Config;
 use crate::driver::health::Health;
+use crate::driver::object::stored;
 use crate::driver::observation::Observation;
 use crate::driver::plan::Inventory;
 use crate::hooks::{ClusterInfo, Facts};
@@ -112,4 +113,17 @@ fn a_rollout_that_lasts_fifteen_minutes_is_degraded() {
         .map(|new| (&*new.type_, &*new.status, &*new.reason))
         .collect();
     assert_eq!(changed, [("Degraded", "True", "ProgressDeadlineExceeded")]);
+}
+
+#[test]
+fn a_status_that_cannot_be_read_is_an_error_that_names_the_field() {
+    assert_eq!(Status::read(&stored(&json!({}))).unwrap(), Status::default());
+    for (status, field) in [
+        (json!({"objects": [{"name": 7}]}), "status.objects[0].name"),
+        (json!({"replacing": [{"labels": []}]}), "status.replacing[0].labels"),
+        (json!({"observedGeneration": "one"}), "status.observedGeneration"),
+    ] {
+        let error = Status::read(&stored(&json!({"status": status}))).unwrap_err();
+        assert_eq!(error.field, field);
+    }
 }

@@ -1,5 +1,6 @@
 //! One pass over a ManagedDriver.
 
+use anyhow::anyhow;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -8,11 +9,10 @@ use super::install::Profile;
 use super::pass::Pass;
 use super::wakeups::{Among, Interest};
 use crate::driver::InvalidSpec;
-use crate::driver::json::at;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
 use crate::driver::object::DriverManifest;
-use crate::model::json::decode_value;
+use crate::model::event::Event;
 
 struct FromAssets {
     driver: ManagedDriver,
@@ -20,7 +20,12 @@ struct FromAssets {
 }
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    let before: Status = decode_value(at(&pass.resource.data, "/status")).unwrap_or_default();
+    // The status is the only record of what may be deleted, so nothing is done without it.
+    let before = Status::read(&pass.resource).map_err(|error| {
+ let note = format!("{error}; the driver is left as it is until this is corrected, with kubectl edit --subresource=status");
+ pass.publish(Event::warning("StatusUnreadable", &note));
+ anyhow!(note)
+})?;
     pass.inventory = before.inventory.clone();
     let mut state = State::Managed;
     let result = async {

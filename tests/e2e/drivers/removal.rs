@@ -130,3 +130,37 @@ fn objects_have_one_owner_stay_when_unmanaged_and_go_when_forced() {
     assert_mentions(&deletion.warnings(), &["removal is forced"]);
     assert!(EVERYTHING.iter().all(|path| find(&cluster, path).is_null()));
 }
+
+#[test]
+fn an_unreadable_status_is_reported_and_nothing_is_written_until_it_is_corrected() {
+    const CRD: &str =
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/manageddrivers.plimsoll.dev";
+    let cluster = Cluster::start();
+    let plimsoll = cluster.plimsoll(CONFIG);
+    install_example(&cluster);
+    assert_converges(&cluster, &plimsoll, RESOURCE);
+
+    // Only another release's schema would let such a status be stored.
+    let mut versions = find(&cluster, CRD)["spec"]["versions"].take();
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["status"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    patch(&cluster, CRD, &json!({"spec": {"versions": versions}}));
+    let set_objects = |objects: &Value| {
+        let change = json!({"status": {"objects": objects}});
+        cluster.request(Method::PATCH, &format!("{RESOURCE}/status"), &change)
+    };
+    let objects = find(&cluster, RESOURCE)["status"]["objects"].take();
+    let mut broken = objects.clone();
+    broken[1]["name"] = json!(7);
+    wait_until("the new schema is in force", || set_objects(&broken).is_ok());
+    wait_for_event(&cluster, "StatusUnreadable", "status.objects[1].name: expected a string");
+
+    delete(&cluster, RESOURCE);
+    resync(&cluster, &plimsoll, RESOURCE);
+    assert_eq!(find(&cluster, RESOURCE)["status"]["objects"], broken);
+    assert!(EVERYTHING.iter().all(|path| find(&cluster, path).is_object()));
+
+    set_objects(&objects).unwrap();
+    wait_for(&cluster, RESOURCE, "the removal goes ahead", Value::is_null);
+    assert!(EVERYTHING.iter().all(|path| find(&cluster, path).is_null()));
+}
