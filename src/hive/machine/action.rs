@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{DeleteParams, ObjectMeta, Preconditions};
 use serde_json::{Value, json};
 
 use crate::hive::api::without_nulls;
@@ -24,17 +24,12 @@ pub enum Verb {
     Patch(Value),
     /// A JSON merge patch of the status subresource.
     PatchStatus(Value),
-    Delete {
-        version: Option<String>,
-        /// Whether the object stays until its dependents are gone.
-        foreground: bool,
-    },
+    Delete(DeleteParams),
 }
 
 impl Action {
     fn new(target: ObjectId, verb: Verb) -> Box<Self> {
-        let events = Vec::new();
-        Box::new(Self { target, verb, events })
+        Box::new(Self { target, verb, events: Vec::new() })
     }
 
     /// Creates `body`, with its type and address filled in and its null fields left out.
@@ -57,9 +52,11 @@ impl Action {
         Self::new(target, Verb::PatchStatus(patch))
     }
 
-    pub(super) fn delete(target: ObjectId, read: &ObjectMeta, foreground: bool) -> Box<Self> {
-        let version = read.resource_version.clone();
-        Self::new(target, Verb::Delete { version, foreground })
+    /// `params` always name a propagation policy, as the default would leave a Job's pods behind.
+    pub(super) fn delete(target: ObjectId, read: &ObjectMeta, params: DeleteParams) -> Box<Self> {
+        let unchanged =
+            Preconditions { resource_version: read.resource_version.clone(), uid: None };
+        Self::new(target, Verb::Delete(params.preconditions(unchanged)))
     }
 
     pub(super) fn with_event(mut self: Box<Self>, event: Event) -> Box<Self> {
@@ -81,7 +78,7 @@ impl fmt::Display for Action {
             Verb::Create(_) => "create",
             Verb::Patch(_) => "update",
             Verb::PatchStatus(_) => "update the status of",
-            Verb::Delete { .. } => "delete",
+            Verb::Delete(_) => "delete",
         };
         write!(f, "{verb} {}", self.target)
     }

@@ -1,5 +1,6 @@
 //! The main sequence.
 
+use kube::api::DeleteParams;
 use kube::core::FinalizerExt;
 use serde_json::json;
 
@@ -82,7 +83,8 @@ fn expire(walk: &mut Walk) -> Flow {
         Ok(_) if deletion::is_protected(walk) => {}
         Ok(lifetime) => {
             let event = Event::normal("Expired", format!("Deleted after {lifetime:#}, as asked"));
-            let delete = Action::delete(walk.same_name(CLUSTER_DEPLOYMENTS), &cd.metadata, false);
+            let id = walk.same_name(CLUSTER_DEPLOYMENTS);
+            let delete = Action::delete(id, &cd.metadata, DeleteParams::background());
             return Err(delete.with_event(event).into());
         }
     }

@@ -1,6 +1,7 @@
 //! Install attempts: starting one, following it, and deciding on the next.
 
 use jiff::SignedDuration;
+use kube::api::DeleteParams;
 use serde_json::json;
 
 use super::conditions::{INSTALL_LAUNCH_ERROR, PROVISION_FAILED, PROVISION_STOPPED, PROVISIONED};
@@ -254,7 +255,7 @@ pub(super) fn stop(walk: &mut Walk) -> Flow {
     if let Some(provision) = doomed.iter().find(|provision| !provision.is_terminating()) {
         // In the foreground, so that the provision outlasts its pod.
         let id = walk.id(CLUSTER_PROVISIONS, provision.name());
-        return Err(Action::delete(id, &provision.metadata, true).into());
+        return Err(Action::delete(id, &provision.metadata, DeleteParams::foreground()).into());
     }
     if doomed.is_empty() { Ok(()) } else { Err(Break::Wait) }
 }

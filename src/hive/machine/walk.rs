@@ -5,7 +5,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{DeleteParams, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -170,7 +170,7 @@ impl<'a> Walk<'a> {
             return Ok(());
         }
         let id = self.id(resource, read.name.as_deref().unwrap_or_default());
-        Err(Action::delete(id, read, false).into())
+        Err(Action::delete(id, read, DeleteParams::background()).into())
     }
 
     /// The write that brings the stored status up to date, if it is not.

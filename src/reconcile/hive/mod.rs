@@ -10,9 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures::{FutureExt, StreamExt};
-use http::StatusCode;
 use jiff::Timestamp;
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Preconditions};
+use kube::api::{DynamicObject, ObjectMeta};
 use kube::core::Status;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::controller::{Action as Next, Controller};
@@ -167,9 +166,8 @@ impl Pass<'_> {
             };
             wakeups.subscribe(&self.key, &query, address, &resource);
             let objects = if let Query::Labelled(_) = query {
-                gateway
-                    .list(address, &format!("{}={}", keys::DEPLOYMENT_LABEL, address.name))
-                    .await?
+                let selector = format!("{}={}", keys::DEPLOYMENT_LABEL, address.name);
+                gateway.list(address, &selector).await?
             } else {
                 Vec::from_iter(gateway.get(address).await?)
             };
@@ -222,27 +220,15 @@ impl Pass<'_> {
             Verb::Create(object) => gateway.create(target, object, Effect::Real).await.map(drop),
             Verb::Patch(patch) => gateway.merge(target, patch).await.map(drop),
             Verb::PatchStatus(patch) => gateway.merge_status(target, patch).await.map(drop),
-            Verb::Delete { version, foreground } => {
-                // Never the default, which would leave a Job's pods behind.
-                let params = if *foreground {
-                    DeleteParams::foreground()
-                } else {
-                    DeleteParams::background()
-                };
-                let unchanged = Preconditions { resource_version: version.clone(), uid: None };
-                gateway.delete(target, &params.preconditions(unchanged)).await
-            }
+            Verb::Delete(params) => gateway.delete(target, params).await,
         }
     }
 
     /// A refusal also becomes an Event, as the cluster's owner may not see Plimsoll's log.
     fn failed<T>(&self, what: String, error: kube::Error) -> anyhow::Result<T> {
-        if api::answered(&error, |status| status.code < StatusCode::INTERNAL_SERVER_ERROR.as_u16())
-        {
-            self.publish(Event::warning(
-                "RequestRefused",
-                format!("{what}: {}", api::explain(&error)),
-            ));
+        if api::answered(&error, |status| status.code < 500) {
+            let note = format!("{what}: {}", api::explain(&error));
+            self.publish(Event::warning("RequestRefused", note));
         }
         Err(error).context(what)
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
+use kube::api::{DeleteParams, PropagationPolicy};
 use serde_json::{Value, json};
 
 use crate::config::cluster::Proxy;
@@ -256,8 +257,10 @@ impl Hub {
             {
                 self.put(target, patch);
             }
-            Verb::Delete { version, foreground } if is_current(version.as_deref()) => {
-                if *foreground {
+            Verb::Delete(DeleteParams {
+                preconditions: Some(read), propagation_policy, ..
+            }) if is_current(read.resource_version.as_deref()) => {
+                if *propagation_policy == Some(PropagationPolicy::Foreground) {
                     self.put(target, &json!({"metadata": {"finalizers": ["foregroundDeletion"]}}));
                 }
                 self.delete(target);
