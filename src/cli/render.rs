@@ -15,7 +15,7 @@ use crate::driver::json::{self, text};
 use crate::driver::managed::{Assets, ManagedDriver, State};
 use crate::driver::object::{DriverManifest, Part};
 use crate::driver::owner::{DriverKind, Owner};
-use crate::driver::{self, InvalidSpec};
+use crate::driver::{self, ensure_valid};
 use crate::input::manifests::{self, Document};
 use crate::model::json::decode_value;
 use crate::model::resource::{CONFIG_MAPS, SECRETS};
@@ -121,7 +121,7 @@ async fn render(
     let Loaded { cluster, config, .. } = state;
     let allowed = &config.drivers.allowed_registries;
     let mut resource: DynamicObject = decode_value(document)?;
-    InvalidSpec::unless_empty(driver::check(kind, &resource, allowed))?;
+    ensure_valid(driver::check(kind, &resource, allowed))?;
     let Key { namespace, name } = Key::of(&resource.metadata);
     ensure!(!name.is_empty(), "metadata.name is required");
     if kind != DriverKind::Managed {
@@ -129,7 +129,7 @@ async fn render(
             resource.metadata.namespace = Some("default".to_owned());
         }
         let owner = Owner { kind, key: Key::of(&resource.metadata) };
-        InvalidSpec::unless_empty(Vec::from_iter(ibm::misplaced(&owner, &config.drivers.ibm)))?;
+        ensure_valid(ibm::misplaced(&owner, &config.drivers.ibm))?;
         let install = Install::read(kind, &resource)?;
         return Ok(install.manifests(Site::new(&config.drivers.ibm, &cluster.snapshot())));
     }

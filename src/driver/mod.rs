@@ -26,21 +26,10 @@ use self::observation::listed;
 use self::owner::DriverKind;
 use crate::model::finding::Finding;
 
-/// A driver resource that cannot be run, with the reasons.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidSpec(String);
-
-impl InvalidSpec {
-    pub fn unless_empty(findings: Vec<Finding>) -> Result<(), Self> {
-        listed(findings.into_iter().map(Self::from), "; ").map_or(Ok(()), |all| Err(Self(all)))
-    }
-}
-
-impl From<Finding> for InvalidSpec {
-    fn from(Finding { field, message, .. }: Finding) -> Self {
-        Self(format!("{field}: {message}"))
-    }
+/// Fails with the reasons why a driver resource cannot be run, if there are any.
+pub fn ensure_valid(findings: impl IntoIterator<Item = Finding>) -> anyhow::Result<()> {
+    let reason = |Finding { field, message, .. }| format!("{field}: {message}");
+    listed(findings.into_iter().map(reason), "; ").map_or(Ok(()), |all| Err(anyhow::anyhow!(all)))
 }
 
 /// Everything that is wrong with a driver resource. Images must come from the `allowed` registries.

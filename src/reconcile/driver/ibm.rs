@@ -17,7 +17,7 @@ use crate::driver::managed::State;
 use crate::driver::object::{self, DriverManifest, LiveExt, Part};
 use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
-use crate::driver::{InvalidSpec, plan};
+use crate::driver::{ensure_valid, plan};
 use crate::model::event::Event;
 use crate::model::json::decode;
 use crate::model::resource::{PODS, STATEFUL_SETS};
@@ -58,14 +58,11 @@ async fn sync(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         return Ok(());
     }
     // This guards a grant of rights, so neither the rule's mode nor an exemption lifts it.
-    if let Some(finding) = ibm::misplaced(&pass.owner, &pass.engine.manager.config.drivers.ibm) {
-        return Err(InvalidSpec::from(finding).into());
-    }
+    let config = &pass.engine.manager.config.drivers;
+    ensure_valid(ibm::misplaced(&pass.owner, &config.ibm))?;
     let install = Install::read(pass.owner.kind, &pass.resource)?;
     if pass.enforces_spec() {
-        InvalidSpec::unless_empty(
-            install.check(&pass.engine.manager.config.drivers.allowed_registries),
-        )?;
+        ensure_valid(install.check(&config.allowed_registries))?;
     }
     pass.install(&install, State::Managed).await
 }

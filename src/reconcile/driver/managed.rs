@@ -8,7 +8,7 @@ use super::inputs::Inputs;
 use super::install::Profile;
 use super::pass::Pass;
 use super::wakeups::{Among, Interest};
-use crate::driver::InvalidSpec;
+use crate::driver::ensure_valid;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
 use crate::driver::object::DriverManifest;
@@ -78,7 +78,7 @@ impl Profile for FromAssets {
         let mut allowed: &[String] = &[];
         if pass.enforces_spec() {
             allowed = &pass.engine.manager.config.drivers.allowed_registries;
-            InvalidSpec::unless_empty(self.driver.check(allowed))?;
+            ensure_valid(self.driver.check(allowed))?;
         }
         let (spec, mut inputs) = (&self.driver.spec, inputs(pass));
         let manifests = match inputs.assets(spec).await {
