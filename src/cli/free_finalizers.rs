@@ -3,19 +3,20 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::FinalizerExt;
 use serde_json::json;
 
 use super::output;
-use crate::cluster::Cluster;
-use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::cluster::gateway::Gateway;
+use crate::cluster::{Cluster, api};
 use crate::driver::owner::DriverKind;
 use crate::hive::api::keys;
 use crate::metrics::Metrics;
-use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource};
+use crate::model::resource::CLUSTER_DEPLOYMENTS;
 use crate::model::text::count;
-use crate::model::{Key, Selection, json};
+use crate::model::{ObjectId, Selection, json};
 
 /// How often to read an object again that something else keeps changing.
 const ATTEMPTS: usize = 5;
@@ -44,7 +45,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Cluster::connect(None, &Metrics::new()).await?;
-    let client = cluster.client().context("there is no cluster")?;
+    let gateway = Gateway::new(cluster.client().context("there is no cluster")?.clone());
     let drivers = DriverKind::ALL.map(|kind| (kind.resource(), kind.finalizer()));
     let clusters = args.hive.then_some((CLUSTER_DEPLOYMENTS, keys::FINALIZER));
 
@@ -54,11 +55,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let explain = |error| anyhow!("{resource}: {}", api::explain(&error));
         for (key, object) in listed.map_err(explain)? {
             let object: DynamicObject = json::decode(&object)?;
-            if !object.finalizers().iter().any(|name| name == finalizer) {
+            if !object.has_finalizer(finalizer) {
                 continue;
             }
             if args.yes {
-                free(client, resource, &key, finalizer).await.map_err(explain)?;
+                free(&gateway, &resource.at(&key.namespace, &key.name), finalizer)
+                    .await
+                    .map_err(explain)?;
             }
             let is_leaving = object.metadata.deletion_timestamp.is_some();
             let note = if is_leaving { " (its deletion was waiting for this)" } else { "" };
@@ -72,24 +75,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The write is conditional, so a finalizer that someone adds meanwhile is not lost.
-async fn free(
-    client: &Client,
-    resource: &Resource,
-    key: &Key,
-    finalizer: &str,
-) -> kube::Result<()> {
-    let api = api::dynamic(client, resource, &key.namespace);
-    let params =
-        PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+async fn free(gateway: &Gateway, id: &ObjectId, finalizer: &str) -> kube::Result<()> {
     let mut attempts = 1..ATTEMPTS;
-    while let Some(mut object) = api.get_opt(&key.name).await? {
-        object.finalizers_mut().retain(|name| name != finalizer);
+    while let Some(mut object) = gateway.get::<DynamicObject>(id).await? {
+        object.remove_finalizer(finalizer);
         let (finalizers, version) = (object.finalizers(), object.resource_version());
         let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": version}});
-        match api.patch(&key.name, &params, &Patch::Merge(patch)).await {
-            Err(error)
-                if api::lost_race(&error)
-                    || api::status(&error) == Some(404) && attempts.next().is_some() => {}
+        match api::unless_not_found(gateway.merge(id, &patch).await) {
+            Err(error) if api::lost_race(&error) && attempts.next().is_some() => {}
             result => return result.map(drop),
         }
     }

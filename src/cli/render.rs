@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::state::{Loaded, StateArgs, USUAL_NAMESPACE};
@@ -12,13 +13,14 @@ use crate::config::Config;
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::{self, text};
 use crate::driver::managed::{Assets, ManagedDriver, State};
-use crate::driver::object::{Manifest, ObjectId, Part};
+use crate::driver::object::{DriverManifest, Part};
 use crate::driver::owner::{DriverKind, Owner};
-use crate::driver::{self, InvalidSpec};
+use crate::driver::{self, ensure_valid};
 use crate::input::manifests::{self, Document};
-use crate::model::Key;
-use crate::model::resource::CONFIG_MAPS;
+use crate::model::json::decode_value;
+use crate::model::resource::{CONFIG_MAPS, SECRETS};
 use crate::model::text::printable;
+use crate::model::{Key, ObjectId};
 use crate::reconcile::DriverInputs;
 
 const EXAMPLES: &str = "\
@@ -56,7 +58,7 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
     let (mut drivers, mut others) = (Vec::new(), Vec::new());
     manifests::read(&args.files, |document| {
         let manifest = manifests::Manifest::new(&document.value)?;
-        match DriverKind::of(&document.value) {
+        match DriverKind::of(&ObjectId::of(&document.value)) {
             Some(kind) => drivers.push((kind, document)),
             None => others.push((manifest, document.origin)),
         }
@@ -90,7 +92,7 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
 
     let (mut objects, mut all_rendered) = (Vec::new(), true);
     for (kind, Document { origin, value }) in drivers {
-        match render(&state, kind, value, &assets).await {
+        match render(&state, kind, &value, &assets).await {
             Ok(manifests) => objects.extend(manifests.into_iter().map(shown)),
             Err(error) => {
                 all_rendered = false;
@@ -113,25 +115,26 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
 async fn render(
     state: &Loaded,
     kind: DriverKind,
-    mut resource: Value,
+    document: &Value,
     assets: &Assets,
-) -> anyhow::Result<Vec<Manifest>> {
+) -> anyhow::Result<Vec<DriverManifest>> {
     let Loaded { cluster, config, .. } = state;
     let allowed = &config.drivers.allowed_registries;
-    InvalidSpec::unless_empty(driver::check(kind, &resource, allowed))?;
-    let ObjectId { namespace, name, .. } = ObjectId::of(&resource);
+    let mut resource: DynamicObject = decode_value(document)?;
+    ensure_valid(driver::check(kind, &resource, allowed))?;
+    let Key { namespace, name } = Key::of(&resource.metadata);
     ensure!(!name.is_empty(), "metadata.name is required");
     if kind != DriverKind::Managed {
         if namespace.is_empty() {
-            json::set(&mut resource, "/metadata", "namespace", "default");
+            resource.metadata.namespace = Some("default".to_owned());
         }
-        let owner = Owner { kind, key: Key::new(text(&resource, "/metadata/namespace"), name) };
-        InvalidSpec::unless_empty(Vec::from_iter(ibm::misplaced(&owner, &config.drivers.ibm)))?;
-        let install = Install::read(kind, &resource).map_err(InvalidSpec::from)?;
+        let owner = Owner { kind, key: Key::of(&resource.metadata) };
+        ensure_valid(ibm::misplaced(&owner, &config.drivers.ibm))?;
+        let install = Install::read(kind, &resource)?;
         return Ok(install.manifests(Site::new(&config.drivers.ibm, &cluster.snapshot())));
     }
 
-    let spec = ManagedDriver::read(&resource).map_err(InvalidSpec::from)?.spec;
+    let spec = ManagedDriver::read(&resource)?.spec;
     let mut inputs = DriverInputs::new(cluster, config);
     let settings = inputs.settings(&name, &spec).await?;
     if settings.management != State::Managed {
@@ -146,8 +149,8 @@ async fn render(
     Ok(manifests)
 }
 
-fn shown(Manifest { id, mut body, .. }: Manifest) -> Value {
-    if id.is("", "Secret") {
+fn shown(DriverManifest { id, mut body, .. }: DriverManifest) -> Value {
+    if id.is(SECRETS) {
         json::remove(&mut body, "", "data");
         // kubectl and other tools keep a copy of the whole object in one.
         json::remove(&mut body, "/metadata", "annotations");

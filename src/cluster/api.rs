@@ -45,14 +45,6 @@ pub fn requests(resource: &ApiResource, namespace: &str) -> Request {
     Request::new(DynamicObject::url_path(resource, (!namespace.is_empty()).then_some(namespace)))
 }
 
-/// The HTTP status, if the API server answered at all.
-pub fn status(error: &Error) -> Option<u16> {
-    match error {
-        Error::Api(status) => Some(status.code),
-        _ => None,
-    }
-}
-
 /// Whether the API server answered, with a status that passes `test`, such as [`Status::is_conflict`].
 pub fn answered(error: &Error, test: fn(&Status) -> bool) -> bool {
     matches!(error, Error::Api(status) if test(status))

@@ -16,6 +16,7 @@ mod collection;
 mod events;
 mod feeds;
 mod files;
+pub mod gateway;
 mod lookup;
 mod reservations;
 mod signatures;

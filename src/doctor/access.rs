@@ -87,7 +87,7 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
     for controller in &config.controllers {
         match controller {
             ControllerName::DefaultClass if config.default_storage_class.is_some() => {
-                need(&["patch"], STORAGE_CLASSES, &all)
+                need(&["patch"], STORAGE_CLASSES, &all);
             }
             ControllerName::DefaultClass | ControllerName::Capacity => {}
             ControllerName::WorkloadHooks => {

@@ -14,50 +14,31 @@ pub mod image;
 pub mod json;
 pub mod managed;
 pub mod object;
-pub mod outcome;
+pub mod observation;
 pub mod owner;
 pub mod plan;
 pub mod refusal;
 pub mod usage;
 
-use serde::Deserialize;
-use serde_json::Value;
+use kube::api::DynamicObject;
 
-use self::outcome::listed;
+use self::observation::listed;
 use self::owner::DriverKind;
 use crate::model::finding::Finding;
 
-/// A driver resource that cannot be run, with the reasons.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidSpec(String);
-
-impl InvalidSpec {
-    pub fn unless_empty(findings: Vec<Finding>) -> Result<(), Self> {
-        listed(findings.into_iter().map(Self::from), "; ").map_or(Ok(()), |all| Err(Self(all)))
-    }
-}
-
-impl From<Finding> for InvalidSpec {
-    fn from(Finding { field, message, .. }: Finding) -> Self {
-        Self(format!("{field}: {message}"))
-    }
+/// Fails with the reasons why a driver resource cannot be run, if there are any.
+pub fn ensure_valid(findings: impl IntoIterator<Item = Finding>) -> anyhow::Result<()> {
+    let reason = |Finding { field, message, .. }| format!("{field}: {message}");
+    listed(findings.into_iter().map(reason), "; ").map_or(Ok(()), |all| Err(anyhow::anyhow!(all)))
 }
 
 /// Everything that is wrong with a driver resource. Images must come from the `allowed` registries.
-pub fn check(kind: DriverKind, resource: &Value, allowed: &[String]) -> Vec<Finding> {
+pub fn check(kind: DriverKind, resource: &DynamicObject, allowed: &[String]) -> Vec<Finding> {
     let findings = match kind {
         DriverKind::Managed => {
             managed::ManagedDriver::read(resource).map(|driver| driver.check(allowed))
         }
         _ => ibm::Install::read(kind, resource).map(|install| install.check(allowed)),
     };
-    findings.unwrap_or_else(|unreadable| vec![unreadable])
-}
-
-/// A typed view of `object`, or a finding that names the field that does not fit.
-pub fn read<'a, T: Deserialize<'a>>(object: &'a Value) -> Result<T, Finding> {
-    serde_path_to_error::deserialize(object).map_err(|error| {
-        Finding::deny(error.path().to_string(), crate::model::json::cause(error.inner()))
-    })
+    findings.unwrap_or_else(|error| vec![Finding::deny(error.field, error.cause)])
 }

@@ -1,36 +1,25 @@
 //! The objects that make up a driver, and the part that each plays.
+//!
+//! What the API server returns is a [`DynamicObject`], whose metadata is typed. A manifest stays the
+//! JSON that its vendor wrote, since its digest is stored and a typed copy would differ.
 
 use std::fmt;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kube::ResourceExt;
+use kube::api::{DynamicObject, TypeMeta};
 use serde_json::Value;
 
 use super::json::{self, text};
-use crate::model::Key;
-use crate::model::resource::{Resource, group_of};
+use crate::model::resource::{SERVICE_ACCOUNTS, group_of};
+use crate::model::{Key, ObjectId};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
-const ACCOUNT: &str = "ServiceAccount";
-
-/// Names one object.
-#[derive(
-    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "camelCase")]
-pub struct ObjectId {
-    pub api_version: String,
-    pub kind: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
-}
 
 /// What an object is to its driver. Objects are applied in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     /// Namespaces, CRDs, claims and volumes. They hold other people's data, and are never deleted.
-    Lasting,
+    Retained,
     /// Accounts, roles, ConfigMaps and every other kind.
     Support,
     Binding,
@@ -50,36 +39,15 @@ impl Part {
 }
 
 impl ObjectId {
-    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: namespace.into(),
-            name: name.into(),
-        }
-    }
-
-    pub fn at(resource: &Resource, key: &Key) -> Self {
-        Self::new(&resource.api_version(), resource.kind, &key.namespace, &key.name)
-    }
-
-    pub fn of(object: &Value) -> Self {
-        let field = |pointer| text(object, pointer);
+    /// What a manifest calls itself.
+    pub fn of(manifest: &Value) -> Self {
+        let field = |pointer| text(manifest, pointer);
         Self::new(
             field("/apiVersion"),
             field("/kind"),
             field("/metadata/namespace"),
             field("/metadata/name"),
         )
-    }
-
-    /// What stays the same when a manifest moves to another version of its API.
-    pub fn identity(&self) -> (&str, &str, &str, &str) {
-        (group_of(&self.api_version), &self.kind, &self.namespace, &self.name)
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.kind == kind && group_of(&self.api_version) == group
     }
 
     /// Whether a CRD or an upgrade could bring this kind. In the oldest groups, an unknown one is a slip.
@@ -91,7 +59,7 @@ impl ObjectId {
     pub fn part(&self) -> Part {
         match (group_of(&self.api_version), self.kind.as_str()) {
             ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim")
-            | ("apiextensions.k8s.io", "CustomResourceDefinition") => Part::Lasting,
+            | ("apiextensions.k8s.io", "CustomResourceDefinition") => Part::Retained,
             (RBAC, "RoleBinding" | "ClusterRoleBinding") => Part::Binding,
             ("storage.k8s.io", "CSIDriver") => Part::Registration,
             ("apps", "Deployment" | "StatefulSet") => Part::Controller,
@@ -102,54 +70,71 @@ impl ObjectId {
     }
 }
 
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{} {}{separator}{}", self.kind, self.namespace, self.name)
+/// What kube's [`ResourceExt`] lacks.
+pub trait LiveExt {
+    fn id(&self) -> ObjectId;
+    fn label(&self, key: &str) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+    fn is_terminating(&self) -> bool;
+}
+
+impl LiveExt for DynamicObject {
+    fn id(&self) -> ObjectId {
+        let TypeMeta { api_version, kind } = self.types.clone().unwrap_or_default();
+        let Key { namespace, name } = Key::of(&self.metadata);
+        ObjectId { api_version, kind, namespace, name }
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels().get(key).map(String::as_str)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations().get(key).map(String::as_str)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
     }
 }
 
-pub fn is_terminating(object: &Value) -> bool {
-    !json::at(object, "/metadata/deletionTimestamp").is_null()
-}
-
-/// The role that `binding` binds, if it is a binding.
-pub fn bound_role(binding: &Value) -> Option<ObjectId> {
-    let (id, kind) = (ObjectId::of(binding), text(binding, "/roleRef/kind"));
+/// The role that the object at `id` binds, if it is a binding.
+pub fn bound_role(id: &ObjectId, body: &Value) -> Option<ObjectId> {
+    let kind = text(body, "/roleRef/kind");
     let namespace = match (id.part(), kind) {
         (Part::Binding, "Role") => id.namespace.as_str(),
         (Part::Binding, "ClusterRole") => "",
         _ => return None,
     };
-    Some(ObjectId::new(&format!("{RBAC}/v1"), kind, namespace, text(binding, "/roleRef/name")))
+    Some(ObjectId::new(&format!("{RBAC}/v1"), kind, namespace, text(body, "/roleRef/name")))
 }
 
 /// The ServiceAccounts that `binding` names.
-pub fn subjects(binding: &Value) -> impl Iterator<Item = ObjectId> {
-    let subjects = json::items(binding, "/subjects").iter();
-    subjects.filter(|subject| text(subject, "/kind") == ACCOUNT).map(|subject| {
-        let namespace = subject.get("namespace").and_then(Value::as_str);
-        let namespace = namespace.unwrap_or(text(binding, "/metadata/namespace"));
-        ObjectId::new("v1", ACCOUNT, namespace, text(subject, "/name"))
+pub fn subjects(binding: &DynamicObject) -> impl Iterator<Item = ObjectId> {
+    let subjects = json::items(&binding.data, "/subjects").iter();
+    subjects.filter(|subject| text(subject, "/kind") == SERVICE_ACCOUNTS.kind).map(|subject| {
+        let namespace =
+            json::entry(subject, "", "namespace").or(binding.metadata.namespace.as_deref());
+        SERVICE_ACCOUNTS.at(namespace.unwrap_or_default(), text(subject, "/name"))
     })
 }
 
-/// The account that the pods of `workload` run as.
-pub fn account(workload: &Value) -> ObjectId {
-    let name = json::entry(workload, "/spec/template/spec", "serviceAccountName");
-    ObjectId::new("v1", ACCOUNT, text(workload, "/metadata/namespace"), name.unwrap_or("default"))
+/// The account that the pods of the workload at `id` run as.
+pub fn account(id: &ObjectId, body: &Value) -> ObjectId {
+    let name = json::entry(body, "/spec/template/spec", "serviceAccountName");
+    SERVICE_ACCOUNTS.at(&id.namespace, name.unwrap_or("default"))
 }
 
 /// An object as its driver resource wants it.
 #[derive(Clone, Debug)]
-pub struct Manifest {
+pub struct DriverManifest {
     pub id: ObjectId,
     pub body: Value,
     /// The asset that it came from, if any.
     pub file: Option<String>,
 }
 
-impl Manifest {
+impl DriverManifest {
     pub fn new(body: Value) -> Self {
         Self { id: ObjectId::of(&body), body, file: None }
     }
@@ -178,11 +163,16 @@ impl Manifest {
     }
 }
 
-impl fmt::Display for Manifest {
+impl fmt::Display for DriverManifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {
             Some(file) => write!(f, "{file}: {}", self.id),
             None => self.id.fmt(f),
         }
     }
+}
+
+#[cfg(test)]
+pub fn stored(object: &Value) -> DynamicObject {
+    crate::model::json::decode_value(object).unwrap()
 }

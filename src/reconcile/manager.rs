@@ -49,8 +49,8 @@ impl Manager {
         let mut known = Fingerprints::new();
         settled.flat_map(move |()| {
             let mut before = std::mem::replace(&mut known, fingerprints(&self.cluster.snapshot()));
-            let changed = known.iter().filter(|(key, now)| before.remove(key) != Some(**now));
-            let mut due: Vec<Key> = changed.map(|(key, _)| key.clone()).collect();
+            let different = known.iter().filter(|(key, now)| before.remove(key) != Some(**now));
+            let mut due: Vec<Key> = different.map(|(key, _)| key.clone()).collect();
             due.extend(before.into_keys());
             stream::iter(due)
         })

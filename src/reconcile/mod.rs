@@ -34,6 +34,7 @@ pub use self::leader::{Election, LEASE as LEADER_LEASE};
 use self::manager::Manager;
 use crate::admission::Pipeline;
 use crate::cluster::Cluster;
+use crate::cluster::gateway::Gateway;
 use crate::config::ControllerName;
 use crate::config::reload::{self, Live};
 use crate::driver::owner::DriverKind;
@@ -73,6 +74,7 @@ fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) 
 /// What outlasts a spell of leadership.
 pub struct Reconciler {
     pub client: Client,
+    pub gateway: Gateway,
     pub cluster: Arc<Cluster>,
     pub pipeline: Arc<Pipeline>,
     start: fn(ControllerName, &Arc<Manager>, &mut JoinSet<()>),
@@ -90,6 +92,7 @@ impl Reconciler {
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
+            gateway: Gateway::new(client.clone()),
             client,
             cluster,
             pipeline,

@@ -7,13 +7,13 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::DynamicObject;
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Manager;
-use crate::cluster::api::{self, FIELD_MANAGER};
+use crate::cluster::api;
 use crate::config::Mode;
 use crate::model::Key;
 use crate::model::resource::Resource;
@@ -52,13 +52,7 @@ pub async fn merge(
     patch: &Value,
 ) -> Result<Option<DynamicObject>, kube::Error> {
     let key = Key::of(&object.metadata);
-    let params =
-        PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-    match api::dynamic(&manager.client, resource, &key.namespace)
-        .patch(&key.name, &params, &Patch::Merge(patch))
-        .await
-    {
-        Err(error) if api::status(&error) == Some(404) => Ok(None),
-        result => result.map(Some),
-    }
+    api::unless_not_found(
+        manager.gateway.merge(&resource.at(&key.namespace, &key.name), patch).await,
+    )
 }

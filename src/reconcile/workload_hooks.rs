@@ -54,7 +54,7 @@ impl Controller for WorkloadHooks {
             return Ok(Some(RESYNC));
         }
         let publish = |event| {
-            manager.cluster.publish(workload.object_ref(&api::api_resource(resource)), event)
+            manager.cluster.publish(workload.object_ref(&api::api_resource(resource)), event);
         };
         let stored = nudge(manager, resource, &workload).await;
         let stored = stored

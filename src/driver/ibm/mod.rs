@@ -15,19 +15,22 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::FinalizerExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::check::misplaced;
 use self::spec::{BlockCsi, Component, HostDefiner};
 use super::json;
-use super::object::{Manifest, ObjectId};
+use super::object::DriverManifest;
 use super::owner::{DriverKind, Owner};
 use crate::config::drivers::Ibm;
-use crate::model::Key;
 use crate::model::change::Change;
-use crate::model::finding::Finding;
+use crate::model::json::{DecodeError, decode_value};
 use crate::model::meta::{Meta, MetaOnly};
+use crate::model::{Key, ObjectId};
 use crate::snapshot::Snapshot;
 
 pub const DRIVER: &str = "block.csi.ibm.com";
@@ -86,21 +89,23 @@ struct Unit<'a> {
 }
 
 impl Install {
-    pub fn read(kind: DriverKind, object: &Value) -> Result<Self, Finding> {
+    pub fn read(kind: DriverKind, resource: &DynamicObject) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Resource<T> {
-            #[serde(default)]
-            metadata: Meta,
+        struct SpecOnly<T> {
             #[serde(default)]
             spec: T,
         }
-        if kind == DriverKind::HostDefiner {
-            super::read(object)
-                .map(|Resource { metadata, spec }| Self { metadata, spec: Spec::HostDefiner(spec) })
+        let spec = if kind == DriverKind::HostDefiner {
+            Spec::HostDefiner(decode_value::<SpecOnly<_>>(&resource.data)?.spec)
         } else {
-            super::read(object)
-                .map(|Resource { metadata, spec }| Self { metadata, spec: Spec::BlockCsi(spec) })
-        }
+            Spec::BlockCsi(decode_value::<SpecOnly<_>>(&resource.data)?.spec)
+        };
+        let Key { namespace, name } = Key::of(&resource.metadata);
+        let (labels, annotations) = (resource.labels().clone(), resource.annotations().clone());
+        Ok(Self {
+            metadata: Meta { name, namespace, labels, annotations, ..Meta::default() },
+            spec,
+        })
     }
 
     /// The objects that `owner` has. Their names do not depend on its spec, which may be unreadable.
@@ -119,7 +124,7 @@ impl Install {
         manifests.into_iter().map(|manifest| manifest.id).collect()
     }
 
-    pub fn manifests(&self, site: Site) -> Vec<Manifest> {
+    pub fn manifests(&self, site: Site) -> Vec<DriverManifest> {
         let key = Key::new(&self.metadata.namespace, &self.metadata.name);
         let is_driver = matches!(self.spec, Spec::BlockCsi(_));
         // The host definer watches Secrets to learn of storage systems, so it always may.
@@ -141,7 +146,8 @@ impl Install {
                 "spec": {"attachRequired": true, "podInfoOnMount": false},
             })
         }));
-        let mut manifests: Vec<Manifest> = objects.into_iter().map(Manifest::new).collect();
+        let mut manifests: Vec<DriverManifest> =
+            objects.into_iter().map(DriverManifest::new).collect();
         manifests.sort_by_key(|manifest| manifest.id.part());
         manifests
     }
@@ -244,14 +250,10 @@ impl Install {
 ///
 /// Two would share a driver name, selectors and host ports. The one that is installed wins, and
 /// then the oldest.
-pub fn senior(owner: &Owner, all: &[Value]) -> Option<Owner> {
-    let rank = |resource| {
-        let ObjectId { namespace, name, .. } = ObjectId::of(resource);
-        (
-            !owner.kind.has_finalizer(resource),
-            json::text(resource, "/metadata/creationTimestamp"),
-            Key::new(namespace, name),
-        )
+pub fn active_instance(owner: &Owner, all: &[DynamicObject]) -> Option<Owner> {
+    let rank = |resource: &DynamicObject| {
+        let is_installed = resource.has_finalizer(owner.kind.finalizer());
+        (!is_installed, resource.creation_timestamp(), Key::of(&resource.metadata))
     };
     let (_, _, key) = all.iter().map(rank).min()?;
     (key != owner.key).then_some(Owner { kind: owner.kind, key })

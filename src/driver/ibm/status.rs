@@ -1,12 +1,13 @@
 //! The status that IBM's CRDs have room for.
 
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::driver::health::Health;
 use crate::driver::image;
 use crate::driver::json::{self, text};
 use crate::driver::object::Part;
-use crate::driver::outcome::Outcome;
+use crate::driver::observation::Observation;
 use crate::driver::owner::DriverKind;
 
 /// Lists what a removal waits for, since these resources have no conditions.
@@ -16,19 +17,23 @@ pub const FAILURE: &str = "plimsoll.dev/failure";
 pub const RUNNING: &str = "Running";
 
 /// `controller` is the live StatefulSet or Deployment, whose image gives the version.
-pub fn status(kind: DriverKind, outcome: &Outcome, controller: Option<&Value>) -> Value {
+pub fn status(
+    kind: DriverKind,
+    observed: &Observation,
+    controller: Option<&DynamicObject>,
+) -> Value {
     let ready = |part| {
-        outcome.workloads.iter().any(|workload| workload.id.part() == part && workload.is_ready())
+        observed.workloads.iter().any(|workload| workload.id.part() == part && workload.is_ready())
     };
-    let phase = if outcome.failure().is_some() {
+    let phase = if observed.failure().is_some() {
         "Failed"
-    } else if !outcome.workloads.is_empty() && outcome.workloads.iter().all(Health::is_ready) {
+    } else if !observed.workloads.is_empty() && observed.workloads.iter().all(Health::is_ready) {
         RUNNING
     } else {
         "Creating"
     };
     let version = controller.map_or("", |workload| {
-        image::version(text(workload, "/spec/template/spec/containers/0/image"))
+        image::version(text(&workload.data, "/spec/template/spec/containers/0/image"))
     });
     let mut status = json!({"phase": phase, "version": version});
     if kind == DriverKind::HostDefiner {

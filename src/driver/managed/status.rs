@@ -2,13 +2,16 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::api::DynamicObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::driver::object::ObjectId;
-use crate::driver::outcome::{Outcome, listed};
-use crate::driver::plan::Ledger;
+use crate::driver::observation::{Observation, listed};
+use crate::driver::plan::Inventory;
+use crate::model::ObjectId;
+use crate::model::event::Event;
+use crate::model::json::{DecodeError, decode_value};
 
 const PASS_FAILED: &str = "PassFailed";
 const ROLES_MISSING: &str = "RolesMissing";
@@ -28,25 +31,37 @@ pub struct Status {
     /// Roles that the assets bind, and that neither they nor the cluster have.
     pub missing_roles: Vec<ObjectId>,
     #[serde(flatten)]
-    pub ledger: Ledger,
+    pub inventory: Inventory,
 }
 
 /// A condition's status, reason and message.
-type Verdict = (bool, &'static str, String);
+type ConditionState = (bool, &'static str, String);
 
 impl Status {
+    /// The stored status of `resource`, which is empty if it has none yet.
+    pub fn read(resource: &DynamicObject) -> Result<Self, DecodeError> {
+        #[derive(Deserialize)]
+        struct StatusOnly<T> {
+            #[serde(default)]
+            status: T,
+        }
+        // On its own first, as serde loses the path to a field that is flattened.
+        decode_value::<StatusOnly<Inventory>>(&resource.data)?;
+        decode_value(&resource.data).map(|StatusOnly { status }| status)
+    }
+
     /// The status after a pass that ended at `now`.
     pub fn after(
         &self,
-        outcome: &Outcome,
-        ledger: Ledger,
+        observed: &Observation,
+        inventory: Inventory,
         state: State,
         generation: i64,
         now: Timestamp,
     ) -> Self {
         // The API server keeps whole seconds.
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let condition = |kind: &str, (holds, reason, message): Verdict| {
+        let condition = |kind: &str, (holds, reason, message): ConditionState| {
             let status = if holds { "True" } else { "False" };
             let unchanged =
                 self.conditions.iter().find(|old| old.type_ == kind && old.status == status);
@@ -61,14 +76,14 @@ impl Status {
             }
         };
 
-        let unfinished = outcome
+        let unfinished = observed
             .workloads
             .iter()
             .filter_map(|health| Some(format!("{} {}", health.id, health.waiting_for.as_ref()?)));
         let progressing = condition("Progressing", when(listed(unfinished, "; "), "RollingOut"));
         let overdue = progressing.status == "True"
             && now.duration_since(progressing.last_transition_time.0) >= PROGRESS_DEADLINE;
-        let degraded = match outcome.failure() {
+        let degraded = match observed.failure() {
             Some(failure) => (true, PASS_FAILED, failure),
             None if overdue => (
                 true,
@@ -79,29 +94,32 @@ impl Status {
                 (false, "Unmanaged", "Plimsoll changes nothing of this driver".to_owned())
             }
             None => {
-                outcome.unbound().map_or_else(as_expected, |roles| (false, ROLES_MISSING, roles))
+                observed.unbound().map_or_else(as_expected, |roles| (false, ROLES_MISSING, roles))
             }
         };
         Self {
             observed_generation: generation,
             conditions: vec![
-                condition("Available", available(outcome)),
+                condition("Available", available(observed)),
                 progressing,
                 condition("Degraded", degraded),
                 condition(
                     "StorageClassControllerDegraded",
-                    when(listed(&outcome.class_failures, "; "), "ApplyFailed"),
+                    when(listed(&observed.class_failures, "; "), "ApplyFailed"),
                 ),
-                condition("RemovalBlocked", when(outcome.blocked(), "DriverInUse")),
+                condition("RemovalBlocked", when(observed.blocked(), "DriverInUse")),
             ],
-            waiting: outcome.waiting.clone(),
-            missing_roles: outcome.missing_roles.clone(),
-            ledger,
+            waiting: observed.waiting.clone(),
+            missing_roles: observed.missing_roles.clone(),
+            inventory,
         }
     }
 
     /// The conditions that say something other than they did `before`.
-    pub fn news<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Condition> {
+    pub fn changed_conditions<'a>(
+        &'a self,
+        before: &'a Self,
+    ) -> impl Iterator<Item = &'a Condition> {
         self.conditions.iter().filter(|new| {
             match before.conditions.iter().find(|old| old.type_ == new.type_) {
                 // Other messages change with every pod.
@@ -113,32 +131,29 @@ impl Status {
     }
 }
 
-/// Whether an Event about `condition` is a warning, and its reason.
-pub fn headline(condition: &Condition) -> (bool, &'static str) {
-    match (condition.type_.as_str(), condition.status == "True") {
-        ("Available", true) => (false, "Available"),
-        ("Available", false) => (condition.reason != "Removed", "Unavailable"),
-        ("Progressing", true) => (false, "RollingOut"),
-        ("Progressing", false) => (false, "RolledOut"),
-        ("RemovalBlocked", true) => (true, "RemovalBlocked"),
-        (_, true) => (true, "Degraded"),
-        _ if condition.reason == ROLES_MISSING => (true, ROLES_MISSING),
-        _ => (false, "ConditionCleared"),
+/// The Event that tells of a change to `condition`.
+pub fn event(Condition { type_, status, reason, message, .. }: &Condition) -> Event {
+    let separator = if message.is_empty() { "" } else { ": " };
+    let note = format!("{type_} is {status}{separator}{message}");
+    match (type_.as_str(), status == "True") {
+        ("Available", true) => Event::normal("Available", note),
+        ("Available", false) if reason == "Removed" => Event::normal("Unavailable", note),
+        ("Available", false) => Event::warning("Unavailable", note),
+        ("Progressing", true) => Event::normal("RollingOut", note),
+        ("Progressing", false) => Event::normal("RolledOut", note),
+        ("RemovalBlocked", true) => Event::warning("RemovalBlocked", note),
+        (_, true) => Event::warning("Degraded", note),
+        _ if reason == ROLES_MISSING => Event::warning(ROLES_MISSING, note),
+        _ => Event::normal("ConditionCleared", note),
     }
 }
 
-/// The note of an Event about `condition`.
-pub fn summary(Condition { type_, status, message, .. }: &Condition) -> String {
-    let separator = if message.is_empty() { "" } else { ": " };
-    format!("{type_} is {status}{separator}{message}")
-}
-
-fn available(outcome: &Outcome) -> Verdict {
+fn available(observed: &Observation) -> ConditionState {
     let unavailable =
-        outcome.workloads.iter().filter(|health| !health.available).map(|health| &health.id);
+        observed.workloads.iter().filter(|health| !health.available).map(|health| &health.id);
     match listed(unavailable, ", ") {
-        _ if outcome.removed => (false, "Removed", "the driver is removed".to_owned()),
-        _ if outcome.workloads.is_empty() => {
+        _ if observed.removed => (false, "Removed", "the driver is removed".to_owned()),
+        _ if observed.workloads.is_empty() => {
             (false, "NoWorkloads", "the driver has no workloads".to_owned())
         }
         Some(workloads) => {
@@ -148,10 +163,10 @@ fn available(outcome: &Outcome) -> Verdict {
     }
 }
 
-fn when(message: Option<String>, reason: &'static str) -> Verdict {
+fn when(message: Option<String>, reason: &'static str) -> ConditionState {
     message.map_or_else(as_expected, |message| (true, reason, message))
 }
 
-fn as_expected() -> Verdict {
+fn as_expected() -> ConditionState {
     (false, "AsExpected", String::new())
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use kube::api::DynamicObject;
 use serde_json::Value;
 
 use crate::driver::json::{self, at, items, text};
-use crate::driver::object::{self, ObjectId, Part};
+use crate::driver::object::{self, LiveExt, Part};
+use crate::model::ObjectId;
 
 /// Those of `owned` that are no longer `wanted`, in the order to delete them: classes, so that no
 /// new volume is asked for, then workloads, then what the workloads needed.
@@ -16,7 +18,7 @@ pub fn surplus(
 ) -> Vec<ObjectId> {
     let wanted: BTreeSet<_> = wanted.iter().map(ObjectId::identity).collect();
     let is_surplus = |id: &&ObjectId| {
-        id.part() != Part::Lasting && !wanted.contains(&id.identity()) && !is_awaited(id, waiting)
+        id.part() != Part::Retained && !wanted.contains(&id.identity()) && !is_awaited(id, waiting)
     };
     let mut surplus: Vec<ObjectId> = owned.iter().filter(is_surplus).cloned().collect();
     surplus.sort_by_key(|id| std::cmp::Reverse(id.part()));
@@ -36,23 +38,23 @@ pub fn is_awaited(id: &ObjectId, waiting: &[ObjectId]) -> bool {
 ///
 /// That is the CSIDriver, the last controller, the last node plugin, and what the staying workloads
 /// [need](needs). A surplus workload that must stay keeps everything but the classes with it.
-pub fn vital<'a>(
+pub fn still_needed<'a>(
     surplus: &[ObjectId],
     staying: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a Value>,
+    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
 ) -> Vec<ObjectId> {
     let is_last = |id: &ObjectId| {
         id.part().is_workload() && staying.iter().all(|other| other.part() != id.part())
     };
     let keeps_a_workload = surplus.iter().any(is_last);
     let needed = needs(surplus, staying, live);
-    let is_vital = |id: &&ObjectId| match id.part() {
+    let is_needed = |id: &&ObjectId| match id.part() {
         Part::Class => false,
         Part::Registration => true,
         Part::Controller | Part::NodePlugin => is_last(id),
         _ => keeps_a_workload || needed.contains(id),
     };
-    surplus.iter().filter(is_vital).cloned().collect()
+    surplus.iter().filter(is_needed).cloned().collect()
 }
 
 /// The staying workloads' accounts, ConfigMaps and Secrets, and the accounts' rights.
@@ -62,22 +64,25 @@ pub fn vital<'a>(
 fn needs<'a>(
     surplus: &[ObjectId],
     staying: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a Value>,
+    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
 ) -> BTreeSet<ObjectId> {
     let mut needed = BTreeSet::new();
     for workload in staying.iter().filter(|id| id.part().is_workload()).filter_map(&live) {
-        let account = object::account(workload);
-        let bindings = |ids: &[ObjectId]| -> Vec<&Value> {
-            let binds = |binding: &&Value| object::subjects(binding).any(|id| id == account);
+        let account = object::account(&workload.id(), &workload.data);
+        let bindings = |ids: &[ObjectId]| -> Vec<&DynamicObject> {
+            let binds =
+                |binding: &&DynamicObject| object::subjects(binding).any(|id| id == account);
             ids.iter().filter_map(&live).filter(binds).collect()
         };
         let mut kept = bindings(staying);
         if kept.is_empty() || surplus.contains(&account) {
             kept.extend(bindings(surplus));
         }
-        needed.extend(kept.iter().copied().map(ObjectId::of));
-        needed.extend(kept.into_iter().filter_map(object::bound_role));
-        add_sources(at(workload, "/spec/template/spec"), &account.namespace, &mut needed);
+        for binding in kept {
+            needed.extend(object::bound_role(&binding.id(), &binding.data));
+            needed.insert(binding.id());
+        }
+        add_sources(at(&workload.data, "/spec/template/spec"), &account.namespace, &mut needed);
         needed.insert(account);
     }
     needed

@@ -2,65 +2,61 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{DeleteParams, ObjectMeta, Preconditions};
 use serde_json::{Value, json};
 
-use super::Address;
 use crate::hive::api::without_nulls;
+use crate::model::ObjectId;
 use crate::model::event::Event;
 
 /// One request to the API server.
 pub struct Action {
-    pub target: Address,
-    pub change: Change,
+    pub target: ObjectId,
+    pub verb: Verb,
     /// What to tell the ClusterDeployment's owner once it has succeeded.
     pub events: Vec<Event>,
 }
 
-/// Every change but `Create` names the version that was read, and fails on any other.
-pub enum Change {
+/// Every verb but `Create` names the version that was read, and fails on any other.
+pub enum Verb {
     Create(Value),
     /// A JSON merge patch.
     Patch(Value),
     /// A JSON merge patch of the status subresource.
     PatchStatus(Value),
-    Delete {
-        version: Option<String>,
-        /// Whether the object stays until its dependents are gone.
-        foreground: bool,
-    },
+    Delete(DeleteParams),
 }
 
 impl Action {
-    fn new(target: Address, change: Change) -> Box<Self> {
-        let events = Vec::new();
-        Box::new(Self { target, change, events })
+    fn new(target: ObjectId, verb: Verb) -> Box<Self> {
+        Box::new(Self { target, verb, events: Vec::new() })
     }
 
     /// Creates `body`, with its type and address filled in and its null fields left out.
-    pub(super) fn create(target: Address, body: &Value) -> Box<Self> {
-        let gvk = target.kind.gvk();
+    pub(super) fn create(target: ObjectId, body: &Value) -> Box<Self> {
         let mut object = json!({
-            "apiVersion": gvk.api_version(),
-            "kind": gvk.kind,
+            "apiVersion": target.api_version,
+            "kind": target.kind,
             "metadata": {"name": target.name, "namespace": target.namespace},
         });
         json_patch::merge(&mut object, &without_nulls(body));
-        Self::new(target, Change::Create(object))
+        Self::new(target, Verb::Create(object))
     }
 
-    pub(super) fn patch(target: Address, read: &ObjectMeta, patch: Value) -> Box<Self> {
-        Self::new(target, Change::Patch(at_version(patch, read)))
+    pub(super) fn patch(target: ObjectId, read: &ObjectMeta, patch: Value) -> Box<Self> {
+        Self::new(target, Verb::Patch(at_version(patch, read)))
     }
 
-    pub(super) fn patch_status(target: Address, read: &ObjectMeta, status: &Value) -> Box<Self> {
+    pub(super) fn patch_status(target: ObjectId, read: &ObjectMeta, status: &Value) -> Box<Self> {
         let patch = at_version(json!({"status": status}), read);
-        Self::new(target, Change::PatchStatus(patch))
+        Self::new(target, Verb::PatchStatus(patch))
     }
 
-    pub(super) fn delete(target: Address, read: &ObjectMeta, foreground: bool) -> Box<Self> {
-        let version = read.resource_version.clone();
-        Self::new(target, Change::Delete { version, foreground })
+    /// `params` always name a propagation policy, as the default would leave a Job's pods behind.
+    pub(super) fn delete(target: ObjectId, read: &ObjectMeta, params: DeleteParams) -> Box<Self> {
+        let unchanged =
+            Preconditions { resource_version: read.resource_version.clone(), uid: None };
+        Self::new(target, Verb::Delete(params.preconditions(unchanged)))
     }
 
     pub(super) fn with_event(mut self: Box<Self>, event: Event) -> Box<Self> {
@@ -78,11 +74,11 @@ fn at_version(mut patch: Value, read: &ObjectMeta) -> Value {
 /// Only the verb and the target: a body may hold credentials.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = match self.change {
-            Change::Create(_) => "create",
-            Change::Patch(_) => "update",
-            Change::PatchStatus(_) => "update the status of",
-            Change::Delete { .. } => "delete",
+        let verb = match self.verb {
+            Verb::Create(_) => "create",
+            Verb::Patch(_) => "update",
+            Verb::PatchStatus(_) => "update the status of",
+            Verb::Delete(_) => "delete",
         };
         write!(f, "{verb} {}", self.target)
     }

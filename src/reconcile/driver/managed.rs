@@ -1,5 +1,6 @@
 //! One pass over a ManagedDriver.
 
+use anyhow::anyhow;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -7,11 +8,11 @@ use super::inputs::Inputs;
 use super::install::Profile;
 use super::pass::Pass;
 use crate::cluster::wakeups::Dependency;
-use crate::driver::json::at;
+use crate::driver::ensure_valid;
 use crate::driver::managed::status::{self, Status};
 use crate::driver::managed::{ManagedDriver, Settings, State};
-use crate::driver::object::Manifest;
-use crate::driver::{InvalidSpec, read};
+use crate::driver::object::DriverManifest;
+use crate::model::event::Event;
 
 struct FromAssets {
     driver: ManagedDriver,
@@ -19,42 +20,46 @@ struct FromAssets {
 }
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
-    let before: Status = read(at(&pass.resource, "/status")).unwrap_or_default();
-    pass.ledger = before.ledger.clone();
+    // The status is the only record of what may be deleted, so nothing is done without it.
+    let before = Status::read(&pass.resource).map_err(|error| {
+ let note = format!("{error}; the driver is left as it is until this is corrected, with kubectl edit --subresource=status");
+ pass.publish(Event::warning("StatusUnreadable", &note));
+ anyhow!(note)
+})?;
+    pass.inventory = before.inventory.clone();
     let mut state = State::Managed;
     let result = async {
         let profile = FromAssets::read(pass).await?;
         state = profile.settings.management;
-        profile.pursue(pass).await
+        profile.sync(pass).await
     };
     let result = result.await;
-    pass.absorb(result)?;
+    pass.record_failure(result)?;
     if pass.is_released() {
         return Ok(());
     }
 
     pass.observe().await?;
-    let generation = at(&pass.resource, "/metadata/generation").as_i64().unwrap_or_default();
+    let generation = pass.resource.metadata.generation.unwrap_or_default();
     let after =
-        before.after(&pass.outcome, pass.ledger.clone(), state, generation, Timestamp::now());
+        before.after(&pass.observed, pass.inventory.clone(), state, generation, Timestamp::now());
     pass.set_status(json!(after)).await?;
-    for condition in after.news(&before) {
-        let (is_warning, reason) = status::headline(condition);
-        pass.publish(is_warning, reason, status::summary(condition));
+    for condition in after.changed_conditions(&before) {
+        pass.publish(status::event(condition));
     }
     Ok(())
 }
 
 impl FromAssets {
     async fn read(pass: &mut Pass<'_>) -> anyhow::Result<Self> {
-        let driver = ManagedDriver::read(&pass.resource).map_err(InvalidSpec::from)?;
+        let driver = ManagedDriver::read(&pass.resource)?;
         let mut inputs = inputs(pass);
         let settings = inputs.settings(&pass.owner.key.name, &driver.spec).await;
         follow(pass, inputs);
         Ok(Self { driver, settings: settings? })
     }
 
-    async fn pursue(&self, pass: &mut Pass<'_>) -> anyhow::Result<()> {
+    async fn sync(&self, pass: &mut Pass<'_>) -> anyhow::Result<()> {
         let Settings { management, classes, .. } = self.settings;
         if management == State::Unmanaged {
             return if pass.is_deleting() { pass.set_finalizer(false).await } else { Ok(()) };
@@ -69,11 +74,11 @@ impl FromAssets {
 }
 
 impl Profile for FromAssets {
-    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<Manifest>> {
+    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<DriverManifest>> {
         let mut allowed: &[String] = &[];
         if pass.enforces_spec() {
             allowed = &pass.engine.manager.config.drivers.allowed_registries;
-            InvalidSpec::unless_empty(self.driver.check(allowed))?;
+            ensure_valid(self.driver.check(allowed))?;
         }
         let (spec, mut inputs) = (&self.driver.spec, inputs(pass));
         let manifests = match inputs.assets(spec).await {

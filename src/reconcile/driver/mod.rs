@@ -5,18 +5,17 @@
 //!
 //! | Module | Does |
 //! |---|---|
-//! | `managed`, `ibm` | Turn a resource into a goal, and an outcome into its status |
-//! | `rehearsal`, `install`, `classes`, `removal` | Carry the goal out |
-//! | `pass`, `gateway` | Read and write |
+//! | `managed`, `ibm` | Turn a resource into a goal, and an observation into its status |
+//! | `dry_run`, `install`, `classes`, `removal` | Carry the goal out |
+//! | `pass` | Read and write |
 
 mod classes;
-mod gateway;
+mod dry_run;
 mod ibm;
 mod inputs;
 mod install;
 mod managed;
 mod pass;
-mod rehearsal;
 mod removal;
 
 use std::collections::HashMap;
@@ -27,7 +26,6 @@ use anyhow::bail;
 use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 
-use self::gateway::Gateway;
 pub use self::inputs::Inputs;
 use self::pass::{Fingerprints, Pass};
 use super::Manager;
@@ -43,19 +41,13 @@ const RESYNC: Duration = Duration::from_secs(30);
 pub struct Engine {
     manager: Arc<Manager>,
     kind: DriverKind,
-    gateway: Gateway,
     /// It has an entry for each driver resource that has had a pass.
     settled: Mutex<HashMap<Key, Fingerprints>>,
 }
 
 impl Engine {
     pub fn new(manager: Arc<Manager>, kind: DriverKind) -> Self {
-        Self {
-            gateway: Gateway::new(manager.client.clone()),
-            manager,
-            kind,
-            settled: Mutex::default(),
-        }
+        Self { manager, kind, settled: Mutex::default() }
     }
 }
 

@@ -4,22 +4,24 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::ApiResource;
+use kube::ResourceExt;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Preconditions};
+use kube::core::FinalizerExt;
 use serde_json::{Value, json};
 
 use super::Engine;
-use super::gateway::{Target, is_conflict};
 use crate::cluster::api;
+use crate::cluster::gateway::Gateway;
 use crate::cluster::wakeups::{Dependency, Filter};
 use crate::config::Mode;
 use crate::driver::health::Health;
-use crate::driver::json::{self, at, items, text};
-use crate::driver::object::{ObjectId, is_terminating};
-use crate::driver::outcome::{Outcome, listed};
+use crate::driver::json::{self, at};
+use crate::driver::object::LiveExt;
+use crate::driver::observation::{Observation, listed};
 use crate::driver::owner::{DriverKind, NAME_LABEL, Owner};
-use crate::driver::plan::Ledger;
-use crate::model::Selection;
+use crate::driver::plan::Inventory;
 use crate::model::event::Event;
+use crate::model::{ObjectId, Selection};
 use crate::reconcile::controller::Dependencies;
 use crate::rules::table::DRIVER_SPEC;
 
@@ -31,11 +33,12 @@ pub type Fingerprints = HashMap<ObjectId, String>;
 
 pub struct Pass<'a> {
     pub engine: &'a Engine,
+    pub gateway: &'a Gateway,
     pub owner: Owner,
     /// The driver resource, as last read or written.
-    pub resource: Value,
-    pub ledger: Ledger,
-    pub outcome: Outcome,
+    pub resource: DynamicObject,
+    pub inventory: Inventory,
+    pub observed: Observation,
     pub dependencies: Dependencies,
     pub settled: Fingerprints,
     /// What this pass has created, updated and deleted.
@@ -43,23 +46,23 @@ pub struct Pass<'a> {
     pub updated: BTreeSet<ObjectId>,
     pub deleted: BTreeSet<ObjectId>,
     /// Each object that was read, or `None` if it is absent.
-    objects: BTreeMap<ObjectId, Option<Value>>,
+    objects: BTreeMap<ObjectId, Option<DynamicObject>>,
     id: ObjectId,
 }
 
 impl<'a> Pass<'a> {
     /// `None` if the resource is gone, or is going and no longer waits for Plimsoll.
     pub async fn begin(engine: &'a Engine, owner: Owner) -> anyhow::Result<Option<Self>> {
-        let id = owner.id();
-        let target = engine.gateway.at(&api::api_resource(owner.kind.resource()), &id);
-        let Some(resource) = target.get().await? else { return Ok(None) };
+        let (id, gateway) = (owner.id(), &engine.manager.gateway);
+        let Some(resource) = gateway.get(&id).await? else { return Ok(None) };
         let settled = engine.settled.lock().entry(owner.key.clone()).or_default().clone();
         let pass = Self {
             engine,
+            gateway,
             owner,
             resource,
-            ledger: Ledger::default(),
-            outcome: Outcome::default(),
+            inventory: Inventory::default(),
+            observed: Observation::default(),
             dependencies: Dependencies::new(),
             settled,
             created: BTreeSet::new(),
@@ -73,27 +76,27 @@ impl<'a> Pass<'a> {
 
     /// Says what was done. A pass that was cut short is not `complete`, and has not met all of the
     /// driver's objects.
-    pub fn end(mut self, complete: bool) -> Outcome {
+    pub fn end(mut self, complete: bool) -> Observation {
         for (reason, objects) in
             [("Created", &self.created), ("Updated", &self.updated), ("Deleted", &self.deleted)]
         {
             if let Some(objects) = listed(objects, ", ") {
-                self.publish(false, reason, format!("{reason} {objects}"));
+                self.publish(Event::normal(reason, format!("{reason} {objects}")));
             }
         }
         if !self.is_released() {
             self.settled.retain(|id, _| !complete || self.objects.contains_key(id));
             self.engine.settled.lock().insert(self.owner.key.clone(), self.settled);
         }
-        self.outcome
+        self.observed
     }
 
     pub fn is_deleting(&self) -> bool {
-        is_terminating(&self.resource)
+        self.resource.is_terminating()
     }
 
     pub fn is_released(&self) -> bool {
-        self.is_deleting() && !self.owner.kind.has_finalizer(&self.resource)
+        self.is_deleting() && !self.resource.has_finalizer(self.owner.kind.finalizer())
     }
 
     /// Whether a resource that got past the webhook is held to `driver-spec` here.
@@ -105,13 +108,9 @@ impl<'a> Pass<'a> {
     /// Reads those of `ids` that this pass has not read yet.
     pub async fn read(&mut self, mut ids: Vec<ObjectId>) -> anyhow::Result<()> {
         ids.retain(|id| !self.objects.contains_key(id));
-        let gateway = &self.engine.gateway;
+        let gateway = self.gateway;
         let reads = stream::iter(ids).map(|id| async move {
-            let read = async {
-                let Some(served) = gateway.served(&id).await? else { return Ok(None) };
-                gateway.at(&served.resource, &id).get().await
-            };
-            let live = read.await.with_context(|| format!("cannot read {id}"))?;
+            let live = gateway.get(&id).await.with_context(|| format!("cannot read {id}"))?;
             anyhow::Ok((id, live))
         });
         let found: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
@@ -120,34 +119,35 @@ impl<'a> Pass<'a> {
     }
 
     /// An object that has been [read](Self::read), if it exists.
-    pub fn live(&self, id: &ObjectId) -> Option<&Value> {
+    pub fn live(&self, id: &ObjectId) -> Option<&DynamicObject> {
         self.objects.get(id)?.as_ref()
     }
 
-    pub fn note(&mut self, id: &ObjectId, live: Option<Value>) {
+    pub fn note(&mut self, id: &ObjectId, live: Option<DynamicObject>) {
         self.objects.insert(id.clone(), live);
     }
 
-    pub async fn target<'b>(&self, id: &'b ObjectId) -> anyhow::Result<Target<'b>>
-    where
-        'a: 'b,
-    {
-        let served = self.engine.gateway.served(id).await?.context("its kind is not installed")?;
-        Ok(self.engine.gateway.at(&served.resource, id))
+    /// Deletes the object if it still is `live`. Already gone counts as done.
+    pub async fn delete(&self, id: &ObjectId, live: &DynamicObject) -> kube::Result<()> {
+        // A workload's version moves with each of its pods.
+        let resource_version = if id.part().is_workload() { None } else { live.resource_version() };
+        let preconditions = Preconditions { uid: live.uid(), resource_version };
+        let params = DeleteParams::background().preconditions(preconditions);
+        api::unless_not_found(self.gateway.delete(id, &params).await).map(drop)
     }
 
-    /// Watches the ledger's objects, and looks at how its workloads are doing.
+    /// Watches the inventory's objects, and looks at how its workloads are doing.
     pub async fn observe(&mut self) -> anyhow::Result<()> {
         let mut workloads = Vec::new();
-        for id in &self.ledger.objects {
-            if let Some(served) = self.engine.gateway.served(id).await? {
+        for id in &self.inventory.objects {
+            if let Some(served) = self.gateway.discover(id).await? {
                 self.dependencies.insert(self.on_owned(served.resource));
             }
             workloads.extend(id.part().is_workload().then(|| id.clone()));
         }
         self.read(workloads.clone()).await?;
-        let health = |id| Health::of(id, self.live(id).filter(|live| self.owner.owns(live)));
-        self.outcome.workloads = workloads.iter().map(health).collect();
+        let health = |id| Health::of(id, self.live(id).filter(|live| self.owner.owns(*live)));
+        self.observed.workloads = workloads.iter().map(health).collect();
         Ok(())
     }
 
@@ -161,83 +161,70 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Makes a failure part of the outcome, unless it only calls for another try.
-    pub fn absorb(&mut self, result: anyhow::Result<()>) -> anyhow::Result<()> {
-        self.outcome.failures.extend(failure(result)?);
+    /// Makes a failure part of the observation, unless it only calls for another try.
+    pub fn record_failure(&mut self, result: anyhow::Result<()>) -> anyhow::Result<()> {
+        self.observed.failures.extend(failure(result)?);
         Ok(())
     }
 
-    /// Stores the ledger, before anything is done that it must outlast. That of IBM's resources
+    /// Stores the inventory, before anything is done that it must outlast. That of IBM's resources
     /// follows from their names.
-    pub async fn save_ledger(&mut self) -> anyhow::Result<()> {
+    pub async fn save_inventory(&mut self) -> anyhow::Result<()> {
         if self.owner.kind != DriverKind::Managed {
             return Ok(());
         }
-        self.set_status(json!(self.ledger)).await
+        self.set_status(json!(self.inventory)).await
     }
 
     /// Writes those fields of the resource's status that differ.
     pub async fn set_status(&mut self, status: Value) -> anyhow::Result<()> {
-        let stored = at(&self.resource, "/status");
+        let stored = at(&self.resource.data, "/status");
         if json::entries(&status, "").all(|(field, value)| stored.get(field) == Some(value)) {
             return Ok(());
         }
-        let patch = self.guarded(json!({"status": status}));
-        let written = self.own_target().merge_status(&patch).await;
+        let patch = unless_changed(json!({"status": status}), &self.resource);
+        let written = self.gateway.merge_status(&self.id, &patch).await;
         self.resource = written.context("cannot write the status")?;
         Ok(())
     }
 
     /// Merges `metadata` into the resource's own.
     pub async fn set_metadata(&mut self, metadata: Value) -> anyhow::Result<()> {
-        let patch = self.guarded(json!({"metadata": metadata}));
-        let written = self.own_target().merge(&patch).await;
+        let patch = unless_changed(json!({"metadata": metadata}), &self.resource);
+        let written = self.gateway.merge(&self.id, &patch).await;
         self.resource = written.with_context(|| format!("cannot update {}", self.owner))?;
         Ok(())
     }
 
     pub async fn set_finalizer(&mut self, present: bool) -> anyhow::Result<()> {
-        let kind = self.owner.kind;
-        if kind.has_finalizer(&self.resource) == present {
-            return Ok(());
+        let (name, mut edited) = (self.owner.kind.finalizer(), self.resource.clone());
+        let is_changed =
+            if present { edited.add_finalizer(name) } else { edited.remove_finalizer(name) };
+        if is_changed {
+            self.set_metadata(json!({"finalizers": edited.finalizers()})).await?;
+            // A patch that lets a deletion finish is answered with the object as it was before.
+            self.resource.metadata.finalizers = edited.metadata.finalizers;
         }
-        let mut finalizers = items(&self.resource, "/metadata/finalizers").to_vec();
-        finalizers.retain(|finalizer| finalizer != kind.finalizer());
-        finalizers.extend(present.then(|| kind.finalizer().into()));
-        self.set_metadata(json!({"finalizers": finalizers})).await?;
-        // A patch that lets a deletion finish is answered with the object as it was before.
-        json::set(&mut self.resource, "/metadata", "finalizers", finalizers);
         Ok(())
     }
 
-    pub fn publish(&self, is_warning: bool, reason: &'static str, note: String) {
-        let regarding = self
-            .owner
-            .kind
-            .resource()
-            .reference(&self.owner.key, text(&self.resource, "/metadata/uid"));
-        self.engine.manager.cluster.publish(regarding, Event { is_warning, reason, note });
-    }
-
-    fn own_target(&self) -> Target<'_> {
-        self.engine.gateway.at(&api::api_resource(self.owner.kind.resource()), &self.id)
-    }
-
-    fn guarded(&self, patch: Value) -> Value {
-        unless_changed(patch, &self.resource)
+    pub fn publish(&self, event: Event) {
+        let uid = self.resource.uid().unwrap_or_default();
+        let regarding = self.owner.kind.resource().reference(&self.owner.key, &uid);
+        self.engine.manager.cluster.publish(regarding, event);
     }
 }
 
 /// Makes a patch or an apply fail with a conflict if its object is no longer `live`.
-pub fn unless_changed(mut patch: Value, live: &Value) -> Value {
-    json::set(&mut patch, "/metadata", "resourceVersion", text(live, "/metadata/resourceVersion"));
+pub fn unless_changed(mut patch: Value, live: &DynamicObject) -> Value {
+    json::set(&mut patch, "/metadata", "resourceVersion", live.resource_version());
     patch
 }
 
 /// What to report of a step that failed. A conflict is not reported: it ends the pass.
 pub fn failure(result: anyhow::Result<()>) -> anyhow::Result<Option<String>> {
     match result {
-        Err(error) if is_conflict(&error) => Err(error),
+        Err(error) if error.downcast_ref().is_some_and(api::lost_race) => Err(error),
         result => Ok(result.err().map(|error| api::describe(&error))),
     }
 }

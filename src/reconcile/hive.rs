@@ -3,29 +3,32 @@
 //! Every read goes to the API server. A cache could show an attempt as missing just after it was
 //! made, and it would have to hold Secrets.
 
-mod gateway;
-
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures::Stream;
+use http::StatusCode;
 use jiff::Timestamp;
 use kube::api::ApiResource;
+use kube::core::Status;
 use tokio::time::Instant;
 
-use self::gateway::Gateway;
 use super::Manager;
 use super::controller::{Controller, Dependencies, Requeue};
 use crate::cluster::api;
+use crate::cluster::gateway::Effect;
 use crate::cluster::wakeups::{Dependency, Filter};
 use crate::config::Mode;
 use crate::hive::api::keys;
-use crate::hive::machine::{self, Action, Address, Change, Facts, Kind, Query, Settings, Step};
+use crate::hive::machine::{self, Action, Query, Reads, Settings, Step, Verb};
 use crate::hooks;
 use crate::model::Key;
 use crate::model::event::Event;
-use crate::model::resource::CLUSTER_DEPLOYMENTS;
+use crate::model::resource::{
+    CLUSTER_DEPLOYMENTS, CONFIG_MAPS, NAMESPACES, NETWORK_POLICIES, ROLE_BINDINGS, ROLES,
+    SERVICE_ACCOUNTS,
+};
 use crate::rules::table::{INSTALL_CONFIG, RELEASE_SIGNATURE, Rule};
 
 /// The longest rest. It also bounds the harm of a wall clock that jumps.
@@ -48,14 +51,12 @@ impl Controller for ClusterDeployments {
         key: &Key,
         dependencies: &mut Dependencies,
     ) -> anyhow::Result<Requeue> {
-        let gateway = Gateway::new(self.0.client.clone());
         let pass = Pass {
             manager: &self.0,
-            gateway,
             key,
             uid: None,
             dependencies,
-            facts: Facts::default(),
+            reads: Reads::default(),
             rest: RESYNC,
         };
         pass.run().await
@@ -67,19 +68,18 @@ fn dependency(query: &Query, resource: ApiResource) -> Option<Dependency> {
     let (Query::Object(address) | Query::Labelled(address)) = query else { return None };
     // ClusterDeployments trigger their own passes, and no pass ever waits for the others.
     let unwatched = [
-        Kind::ClusterDeployment,
-        Kind::ConfigMap,
-        Kind::Namespace,
-        Kind::NetworkPolicy,
-        Kind::Role,
-        Kind::RoleBinding,
-        Kind::ServiceAccount,
+        CLUSTER_DEPLOYMENTS,
+        CONFIG_MAPS,
+        NAMESPACES,
+        NETWORK_POLICIES,
+        ROLES,
+        ROLE_BINDINGS,
+        SERVICE_ACCOUNTS,
     ];
-    if unwatched.contains(&address.kind) {
+    if unwatched.iter().any(|resource| address.is(resource)) {
         return None;
     }
-    let Address { namespace, name, .. } = address.clone();
-    let namespace = namespace.unwrap_or_default();
+    let (namespace, name) = (address.namespace.clone(), address.name.clone());
     let filter = match query {
         Query::Labelled(_) => {
             Filter::Label { namespace, key: keys::DEPLOYMENT_LABEL.to_owned(), value: name }
@@ -92,12 +92,11 @@ fn dependency(query: &Query, resource: ApiResource) -> Option<Dependency> {
 /// The work on one ClusterDeployment, from a wake-up to the next rest.
 struct Pass<'a> {
     manager: &'a Manager,
-    gateway: Gateway,
     key: &'a Key,
     /// `None` until the ClusterDeployment is read, and when it is gone.
     uid: Option<String>,
     dependencies: &'a mut Dependencies,
-    facts: Facts,
+    reads: Reads,
     /// The longest that the rest may be.
     rest: Duration,
 }
@@ -105,7 +104,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(mut self) -> anyhow::Result<Requeue> {
         let manager = self.manager;
-        let address = Kind::ClusterDeployment.at(&self.key.namespace, &self.key.name);
+        let address = CLUSTER_DEPLOYMENTS.at(&self.key.namespace, &self.key.name);
         let proxy =
             hooks::Facts::new(&manager.cluster.snapshot().cluster_info, &manager.config.cluster)
                 .proxy
@@ -119,7 +118,7 @@ impl Pass<'_> {
         let mut writes = 0;
         loop {
             let now = Timestamp::now();
-            match machine::next(&address, &self.facts, settings, now)? {
+            match machine::next(&address, &self.reads, settings, now)? {
                 Step::Read(query) => self.read(query).await?,
                 Step::Write(action) if writes == MAX_WRITES => {
                     bail!(
@@ -145,36 +144,41 @@ impl Pass<'_> {
     }
 
     async fn read(&mut self, query: Query) -> anyhow::Result<()> {
+        let gateway = &self.manager.gateway;
         let address = match &query {
             Query::Object(address) | Query::Labelled(address) => address,
             Query::Signature(image) => {
                 let verdict = self.verify(image).await;
-                self.facts.learn_signature(image.clone(), verdict);
+                self.reads.learn_signature(image.clone(), verdict);
                 return Ok(());
             }
         };
         let found = async {
-            let Some(resource) = self.gateway.resource(&address.kind).await? else {
-                return Ok(None);
+            let Some(resource) = gateway.resource(address).await? else {
+                self.rest = DISCOVER_AGAIN;
+                return Ok(Vec::new());
             };
             self.dependencies.extend(dependency(&query, resource.clone()));
-            match query {
-                Query::Labelled(_) => self.gateway.labelled(&resource, address).await.map(Some),
-                _ => self.gateway.get(&resource, address).await.map(Some),
+            let objects = if let Query::Labelled(_) = query {
+                let selector = format!("{}={}", keys::DEPLOYMENT_LABEL, address.name);
+                gateway.list(address, &selector).await?
+            } else {
+                Vec::from_iter(gateway.get(address).await?)
+            };
+            // The read may have shown that what was subscribed to is no longer served.
+            if gateway.resource(address).await? != Some(resource) {
+                self.rest = DISCOVER_AGAIN;
             }
+            Ok(objects)
         };
         let found =
             found.await.or_else(|error| self.failed(format!("cannot read {address}"), error))?;
-        if found.is_none() {
-            self.rest = DISCOVER_AGAIN;
-        }
-        let found = found.unwrap_or_default();
-        if address.kind == Kind::ClusterDeployment {
+        if address.is(CLUSTER_DEPLOYMENTS) {
             let uid =
                 found.first().and_then(|deployment| deployment.pointer("/metadata/uid")?.as_str());
             self.uid = uid.map(str::to_owned);
         }
-        self.facts.learn(query, found);
+        self.reads.learn(query, found);
         Ok(())
     }
 
@@ -191,37 +195,41 @@ impl Pass<'_> {
     }
 
     async fn write(&mut self, action: &Action) -> anyhow::Result<()> {
-        let gateway = &self.gateway;
-        let resource =
-            gateway.resource(&action.target.kind).await?.context("its kind is not served")?;
         // On a create, "not found" is about the kind, and reading again would not help.
-        let kind_is_missing = |error: &_| {
-            matches!(action.change, Change::Create(_)) && api::status(error) == Some(404)
+        let is_gone = |error: &_| {
+            !matches!(action.verb, Verb::Create(_)) && api::answered(error, Status::is_not_found)
         };
-        match gateway.apply(&resource, action).await {
+        match self.send(action).await {
             Ok(()) => {
                 tracing::info!(controller = "hive", object = %self.key, %action, "done");
                 action.events.iter().cloned().for_each(|event| self.publish(event));
-                self.facts.forget(&action.target);
+                self.reads.forget(&action.target);
             }
-            Err(error)
-                if (api::lost_race(&error) || api::status(&error) == Some(404))
-                    && !kind_is_missing(&error) =>
-            {
-                self.facts = Facts::default();
+            Err(error) if api::lost_race(&error) || is_gone(&error) => {
+                self.reads = Reads::default();
             }
             Err(error) => return self.failed(format!("cannot {action}"), error),
         }
         Ok(())
     }
 
+    async fn send(&self, Action { target, verb, .. }: &Action) -> kube::Result<()> {
+        let gateway = &self.manager.gateway;
+        match verb {
+            Verb::Create(object) => gateway.create(target, object, Effect::Real).await.map(drop),
+            Verb::Patch(patch) => gateway.merge(target, patch).await.map(drop),
+            Verb::PatchStatus(patch) => gateway.merge_status(target, patch).await.map(drop),
+            Verb::Delete(params) => gateway.delete(target, params).await,
+        }
+    }
+
     /// A refusal also becomes an Event, as the cluster's owner may not see Plimsoll's log.
     fn failed<T>(&self, what: String, error: kube::Error) -> anyhow::Result<T> {
-        if api::status(&error).is_some_and(|code| code < 500) {
-            self.publish(Event::warning(
-                "RequestRefused",
-                format!("{what}: {}", api::explain(&error)),
-            ));
+        let is_refusal =
+            |status: &Status| status.code < 500 && status.code != StatusCode::TOO_MANY_REQUESTS;
+        if api::answered(&error, is_refusal) {
+            let note = format!("{what}: {}", api::explain(&error));
+            self.publish(Event::warning("RequestRefused", note));
         }
         Err(error).context(what)
     }
