@@ -1,5 +1,6 @@
 //! Reading what users write.
 
+mod extent;
 pub mod follow;
 pub mod manifests;
 pub mod yaml;

@@ -9,8 +9,11 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error as Parser, NonFiniteFloatPolicy, Options};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error as Parser, MergeKeyPolicy, NonFiniteFloatPolicy, Options,
+};
 
+use super::extent::Extent;
 use crate::model::nearest;
 
 /// Deeper than any real manifest or CRD, and shallow enough for the stack.
@@ -18,6 +21,10 @@ const MAX_DEPTH: usize = 64;
 /// What aliases may add to a file, in values and in bytes of text.
 const MAX_ALIASED_VALUES: usize = 100_000;
 const MAX_ALIASED_BYTES: usize = 8 << 20;
+/// Real manifests spend more bytes than this on a value, even as compact JSON.
+const MIN_BYTES_PER_VALUE: usize = 6;
+/// Room for an install-config with hundreds of hosts. The parser may take 1 KiB for a value.
+const MAX_UNTRUSTED_VALUES: usize = 25_000;
 
 /// Why a text could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,20 +36,49 @@ pub struct Error {
     pub cause: String,
 }
 
-/// Every document in the text, leaving out the empty ones.
+/// Every document in a file, leaving out the empty ones.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
     let text = decode(bytes)?;
-    // Not all JSON is YAML: `jq` prints objects with nothing between them, and leaves DEL unescaped.
-    let as_json = text
-        .trim_start()
-        .starts_with('{')
-        .then(|| serde_json::Deserializer::from_str(&text).into_iter().collect());
-    let mut documents: Vec<Value> = match as_json {
-        Some(Ok(documents)) => documents,
-        _ => serde_saphyr::from_multiple_with_options(&text, options(&text))?,
-    };
+    let max_values = max_file_values(&text);
+    json_documents(&text, max_values).unwrap_or_else(|| yaml_documents(&text, max_values))
+}
+
+/// As [`documents`], for text that any tenant can have the server read, such as a Secret's.
+pub fn untrusted_documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
+    let text = decode(bytes)?;
+    json_documents(&text, MAX_UNTRUSTED_VALUES).unwrap_or_else(|| {
+        // The parser's budget overlooks what merging costs, so measure with nothing merged.
+        let mut unmerged = options(&text, MAX_UNTRUSTED_VALUES);
+        unmerged.merge_keys = MergeKeyPolicy::AsOrdinary;
+        unmerged.duplicate_keys = DuplicateKeyPolicy::LastWins;
+        let extents: Vec<Extent> = serde_saphyr::from_multiple_with_options(&text, unmerged)?;
+        within_limits(extents.into_iter().collect(), MAX_UNTRUSTED_VALUES)?;
+        yaml_documents(&text, MAX_UNTRUSTED_VALUES)
+    })
+}
+
+/// `None` if the text is not JSON. Not all JSON is YAML: `jq` prints objects with nothing between
+/// them, and leaves DEL unescaped.
+fn json_documents(text: &str, max_values: usize) -> Option<Result<Vec<Value>, Error>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let json = || serde_json::Deserializer::from_str(text);
+    let extent = json().into_iter::<Extent>().collect::<Result<_, _>>().ok()?;
+    if let Err(error) = within_limits(extent, max_values) {
+        return Some(Err(error));
+    }
+    let documents = json().into_iter().collect::<Result<_, _>>().ok()?;
+    Some(Ok(without_empty(documents)))
+}
+
+fn yaml_documents(text: &str, max_values: usize) -> Result<Vec<Value>, Error> {
+    Ok(without_empty(serde_saphyr::from_multiple_with_options(text, options(text, max_values))?))
+}
+
+fn without_empty(mut documents: Vec<Value>) -> Vec<Value> {
     documents.retain(|document| !document.is_null());
-    Ok(documents)
+    documents
 }
 
 /// The text's one document, or `None` if it has none.
@@ -51,8 +87,9 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
 /// `off` do not pass through a number or a boolean.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, Error> {
     let text = decode(bytes)?;
-    let mut parsed: Vec<T> = serde_saphyr::from_multiple_with_options(&text, options(&text))
-        .map_err(|error| Error { field: failed_field::<T>(&text), ..error.into() })?;
+    let options = || options(&text, max_file_values(&text));
+    let mut parsed: Vec<T> = serde_saphyr::from_multiple_with_options(&text, options())
+        .map_err(|error| Error { field: failed_field::<T>(&text, options()), ..error.into() })?;
     if parsed.len() > 1 {
         return Err(Error::plain(format!("expected one YAML document, found {}", parsed.len())));
     }
@@ -60,9 +97,9 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, Error> {
 }
 
 /// Reads the text again to learn where it failed; the multi-document reader tracks no path.
-fn failed_field<T: DeserializeOwned>(text: &str) -> String {
+fn failed_field<T: DeserializeOwned>(text: &str, options: Options) -> String {
     let mut field = String::new();
-    let _ = serde_saphyr::with_deserializer_from_str_with_options(text, options(text), |yaml| {
+    let _ = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
         serde_path_to_error::deserialize::<_, T>(yaml).map_err(|error| {
             error.path().to_string().trim_end_matches(['.', '?']).clone_into(&mut field);
             error.into_inner()
@@ -79,9 +116,22 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     }
 }
 
-/// Only aliases and nesting make the work outgrow the text, so the other limits follow its size.
-fn options(text: &str) -> Options {
-    let values = 2 * text.len() + MAX_ALIASED_VALUES;
+/// Holds the memory that a file takes to about that of real manifests of its size.
+fn max_file_values(text: &str) -> usize {
+    text.len() / MIN_BYTES_PER_VALUE + 2 * MAX_ALIASED_VALUES
+}
+
+fn within_limits(extent: Extent, max_values: usize) -> Result<(), Error> {
+    if extent.depth > MAX_DEPTH {
+        Err(Error::plain(too_deep()))
+    } else if extent.values > max_values {
+        Err(Error::plain(too_many(max_values)))
+    } else {
+        Ok(())
+    }
+}
+
+fn options(text: &str, max_values: usize) -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
@@ -90,27 +140,45 @@ fn options(text: &str) -> Options {
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
-            max_documents: values,
-            max_nodes: values,
-            max_events: 2 * values,
+            max_nodes: max_values,
+            // The limit on nodes bounds these two.
+            max_documents: usize::MAX,
+            max_events: usize::MAX,
+            // A value is copied once for each anchor around it, whether or not an alias follows.
+            max_recorded_anchor_events: MAX_ALIASED_VALUES.min(max_values),
+            max_recorded_anchor_bytes: MAX_ALIASED_BYTES,
             max_total_scalar_bytes: 2 * text.len() + MAX_ALIASED_BYTES,
             enforce_alias_anchor_ratio: false,
         },
     }
 }
 
+fn too_deep() -> String {
+    format!("nested more than {MAX_DEPTH} levels deep")
+}
+
+fn too_many(max_values: usize) -> String {
+    format!("holds more than the limit of {max_values} keys and values")
+}
+
 /// The parser's own words where they are fixed, and ours where its own would quote a value.
 fn cause(error: &Parser) -> String {
-    let too_deep = || format!("nested more than {MAX_DEPTH} levels deep");
     match error {
         Parser::AliasError { error, .. } | Parser::WithSnippet { error, .. } => cause(error),
         Parser::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Parser::Budget { breach: BudgetBreach::Nodes { nodes }, .. } => {
+            too_many(nodes.saturating_sub(1))
+        }
+        Parser::Budget {
+            breach: BudgetBreach::RecordedAnchorEvents { recorded_anchor_events: copies },
+            ..
+        } => format!("anchors hold more than the limit of {} values", copies.saturating_sub(1)),
         Parser::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_deep(),
         Parser::Budget { .. }
         | Parser::AliasReplayLimitExceeded { .. }
         | Parser::AliasExpansionLimitExceeded { .. }
         | Parser::AliasReplayStackDepthExceeded { .. } => format!(
-            "aliases expand past the limit of {MAX_ALIASED_VALUES} values or {} MiB",
+            "anchors and aliases expand past the limit of {MAX_ALIASED_VALUES} values or {} MiB",
             MAX_ALIASED_BYTES >> 20
         ),
         Parser::RecursiveReferencesRequireWeakTypes { .. } => {
@@ -229,13 +297,66 @@ mod tests {
             (1..10).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
         let laughs = format!("a0: &a0 x\n{}", levels.collect::<String>());
         let echoes = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
-        assert!(refusal(&laughs).contains("aliases expand past the limit"));
+        assert!(refusal(&laughs).contains("the limit of 100000 values"));
         assert!(refusal(&echoes).contains("aliases expand past the limit"));
     }
 
     #[test]
-    fn deep_nesting_is_refused() {
-        let message = refusal(&format!("{}{}", "[".repeat(100), "]".repeat(100)));
-        assert!(message.contains("nested more than 64 levels"), "{message}");
+    fn json_and_yaml_may_nest_64_levels_and_no_more() {
+        for key in ["a", "\"a\""] {
+            let nested = |lists| format!("{{{key}: {}{}}}", "[".repeat(lists), "]".repeat(lists));
+            assert!(documents(nested(63).as_bytes()).is_ok());
+            for lists in [64, 200] {
+                assert!(refusal(&nested(lists)).contains("nested more than 64 levels"));
+            }
+        }
+    }
+
+    #[test]
+    fn json_and_yaml_count_their_values_alike() {
+        for key in ["a", "\"a\""] {
+            let read = |values: usize| {
+                let text = format!("{{{key}: [{}0]}}", "0,".repeat(values - 4));
+                untrusted_documents(text.as_bytes())
+            };
+            assert!(read(25_000).is_ok());
+            assert_eq!(read(25_001).unwrap_err().cause, too_many(25_000));
+        }
+    }
+
+    #[test]
+    fn a_file_may_hold_as_many_values_as_real_manifests_of_its_size() {
+        let list = |item: &str, n| format!(r#"{{"items":[{}]}}"#, vec![item; n].join(","));
+        assert!(documents(list(r#"{"f:image":{},"f:name":{}}"#, 100_000).as_bytes()).is_ok());
+        assert_eq!(refusal(&list("0", 1_000_000)), too_many(533_335));
+    }
+
+    #[test]
+    fn untrusted_text_reads_as_a_file_does() {
+        let text = b"a: &a {b: 1, c: [~, yes, -1, 1.5, .inf, !!binary eA==]}\n1: *a\nno:\n\
+            d: &d {<<: *a, b: 2}\ne: {<<: [*d, {f: 1}], <<: {g: 1}}\nh: {!!merge <<: *a}\n---\n---\nx";
+        let read = untrusted_documents(text).unwrap();
+        assert_eq!(read, documents(text).unwrap());
+        assert_eq!(read[0]["e"]["b"], 2);
+    }
+
+    #[test]
+    fn untrusted_text_that_would_outgrow_its_size_is_refused() {
+        let nest = |open: &str, inner: &str, close: &str| {
+            format!("{}{inner}{}", open.repeat(30), close.repeat(30))
+        };
+        let maps = format!("{{a: [{}]}}", "{},".repeat(2000));
+        let escaped = format!("\"\\n{}\"", "x".repeat(300_000));
+        for (text, cause) in [
+            (nest("&a [", &maps, "]"), "anchors hold more than the limit of 25000 values"),
+            (nest("&a [", &escaped, "]"), "or 8 MiB"),
+            (nest("{<<: ", &maps, "}"), "25000 keys and values"),
+            (format!("<<: {}", nest("[", &maps, "]")), "25000 keys and values"),
+            (format!("m: &m <<\n*m : {}", nest("[", &maps, "]")), "25000 keys and values"),
+            (r#"{"$serde_json::private::RawValue": "[0]"}"#.to_owned(), "is reserved"),
+        ] {
+            let error = untrusted_documents(text.as_bytes()).unwrap_err();
+            assert!(error.cause.contains(cause), "{text:.40}: {error}");
+        }
     }
 }

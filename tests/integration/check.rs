@@ -185,8 +185,18 @@ fn an_alias_bomb_and_endless_nesting_are_refused() {
     });
     let bomb =
         format!("kind: ConfigMap\ndata:\n  l0: &l0 [x]\n{}", levels.collect::<Vec<_>>().concat());
-    check("-", bomb).exits_with(2).fails_with("alias");
+    check("-", bomb).exits_with(2).fails_with("limit of 100000 values");
     check("-", format!("kind: ConfigMap\ndata: {}", "[".repeat(100_000)))
+        .exits_with(2)
+        .fails_with("nested more than 64 levels");
+}
+
+#[test]
+fn nested_anchors_and_deep_json_are_refused_with_the_limit() {
+    check("-", include_str!("../fixtures/limits/nested-anchors.yaml"))
+        .exits_with(2)
+        .fails_with("anchors hold more than the limit of 100000 values");
+    check("-", include_str!("../fixtures/limits/deep-100.json"))
         .exits_with(2)
         .fails_with("nested more than 64 levels");
 }

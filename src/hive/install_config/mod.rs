@@ -33,7 +33,7 @@ pub fn validate(
     if source.len() > MAX_BYTES {
         report.deny("", "the install-config is over 1 MiB, which no Secret can hold");
     } else {
-        match yaml::documents(source).as_deref() {
+        match yaml::untrusted_documents(source).as_deref() {
             Err(error) => report.deny("", format!("the install-config does not parse: {error}")),
             Ok([]) => report.deny("", "the install-config is empty"),
             Ok([first, rest @ ..]) => {

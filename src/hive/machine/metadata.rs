@@ -118,7 +118,7 @@ pub(super) fn backfill_platform(walk: &Walk, metadata: &ClusterMetadata) -> Flow
 }
 
 pub(super) fn yaml_document(source: &[u8]) -> Option<Value> {
-    yaml::documents(source).ok()?.into_iter().next()
+    yaml::untrusted_documents(source).ok()?.into_iter().next()
 }
 
 /// Writes a `metadata.json` for a cluster that has none, once all of its content is known.

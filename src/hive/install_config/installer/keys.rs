@@ -1,10 +1,10 @@
 //! SSH keys, the trust bundle and the pull secret. No message here quotes any part of them.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 use ssh_key::{Algorithm, PublicKey};
 
 use crate::hive::install_config::document::InstallConfig;
@@ -89,8 +89,10 @@ fn trust_bundle(bundle: &str) -> Result<(), String> {
 /// Checks the pull secret that Hive will write into the install-config.
 pub fn check_pull_secret(json: &[u8], report: &mut Report) {
     #[derive(Deserialize)]
-    struct PullSecret {
-        auths: Option<BTreeMap<String, Map<String, Value>>>,
+    struct PullSecret<'a> {
+        /// Left as text, since a parsed value can take a hundred times the memory.
+        #[serde(borrow)]
+        auths: Option<HashMap<String, HashMap<String, &'a RawValue>>>,
     }
 
     const FIELD: &str = "pullSecret";

@@ -54,6 +54,8 @@ fn text_that_is_no_install_config_is_denied_with_the_cause() {
         ("Just a sentence.", "must be a map, not a string"),
         ("a: 1\nb: [", "line 2"),
         (&" ".repeat((1 << 20) + 1), "over 1 MiB"),
+        (&format!("compute: [{}]", "{},".repeat(340_000)), "limit of 25000 keys and values"),
+        (include_str!("../../../../tests/fixtures/limits/nested-anchors.yaml"), "anchors hold"),
     ] {
         assert_findings(&validate_text(text), &[&format!("deny : {reason}")], reason);
     }
