@@ -30,7 +30,7 @@ pub struct Snapshot {
     pub ibm_topology_nodes: BTreeSet<Key>,
     pub hooked_deployments: Table<HookedWorkload>,
     pub hooked_daemon_sets: Table<HookedWorkload>,
-    /// The ConfigMaps and Secrets that those workloads refer to.
+    /// The ConfigMaps and Secrets that those workloads refer to, each [bounded](Digest::bounded).
     pub config_maps: Table<Arc<Digest>>,
     pub secrets: Table<Arc<Digest>>,
     /// The ConfigMap that `releaseVerification` names.

@@ -223,7 +223,9 @@ fn fold_source(
     change: Change<&RawValue>,
     table: &mut Table<Arc<Digest>>,
 ) -> Result<(), DecodeError> {
-    change.try_map(|object| Digest::of(kind, object).map(Arc::new))?.fold_into(table);
+    change
+        .try_map(|object| Digest::of(kind, object).map(Digest::bounded).map(Arc::new))?
+        .fold_into(table);
     Ok(())
 }
 

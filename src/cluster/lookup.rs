@@ -1,6 +1,7 @@
 //! Fetches what a rule asks for beyond the snapshot.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kube::core::Status;
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{Cluster, Collection, api};
 use crate::driver::usage;
+use crate::hooks::{Digest, Source};
 use crate::model::resource::Resource;
 use crate::model::text::is_object_name;
 use crate::model::{Key, Selection};
@@ -36,6 +38,7 @@ impl Cluster {
             Lookup::DriverUsers(resource, driver) => {
                 self.driver_users(resource, driver).await.map(objects)
             }
+            Lookup::Digest(source) => self.digest(source).await,
             Lookup::Reservation(name) => self.reservation(name).await.map(Answer::Reservation),
             Lookup::Signature { config_map, image } => {
                 Ok(Answer::Signature(self.verify_release(config_map, image, deadline).await))
@@ -46,6 +49,14 @@ impl Cluster {
             Err(error) if api::answered(&error, Status::is_forbidden) => Answer::Forbidden,
             Err(error) => Answer::Failed(api::explain(&error)),
         }
+    }
+
+    async fn digest(&self, source: &Source) -> Result<Answer, kube::Error> {
+        let object = self.get(source.kind.resource(), &source.key).await?;
+        Ok(match object.map(|object| Digest::of(source.kind, &object)).transpose() {
+            Ok(digest) => Answer::Digest(digest.map(Digest::bounded).map(Arc::new)),
+            Err(error) => Answer::Failed(format!("{source}: {error}")),
+        })
     }
 
     pub async fn get(

@@ -19,6 +19,8 @@ use crate::model::resource::{CONFIG_MAPS, Resource, SECRETS};
 pub const ANNOTATION_PREFIX: &str = "operator.openshift.io/dep-";
 pub const CA_BUNDLE_KEY: &str = "ca-bundle.crt";
 const LONGEST_ANNOTATION: usize = 63;
+/// Room for some dozens of image names.
+const MAX_KEPT_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SourceKind {
@@ -38,7 +40,8 @@ pub struct Source {
 pub struct Digest {
     pub hash: String,
     pub has_ca_bundle: bool,
-    pub variables: BTreeMap<String, String>,
+    /// `None` for a Secret, and where [`bounded`](Self::bounded) has dropped them.
+    pub variables: Option<BTreeMap<String, String>>,
 }
 
 impl SourceKind {
@@ -92,7 +95,19 @@ impl Digest {
         }
         let has_ca_bundle = data.contains_key(CA_BUNDLE_KEY);
         data.retain(|name, _| is_variable_name(name));
-        Ok(Self { hash, has_ca_bundle, variables: data })
+        Ok(Self { hash, has_ca_bundle, variables: Some(data) })
+    }
+
+    /// Drops variables that are too large to keep: a tenant chooses both the sources and their size.
+    #[must_use]
+    pub fn bounded(mut self) -> Self {
+        let entries = self.variables.iter().flatten();
+        let sizes =
+            entries.map(|(name, value)| size_of::<[String; 2]>() + name.len() + value.len());
+        if sizes.sum::<usize>() > MAX_KEPT_BYTES {
+            self.variables = None;
+        }
+        self
     }
 }
 

@@ -1,9 +1,11 @@
 //! What a rule can ask for beyond the snapshot.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use crate::hooks::{Digest, Source};
 use crate::model::reservation::Reservation;
 use crate::model::resource::Resource;
 use crate::model::{Key, Selection};
@@ -15,6 +17,8 @@ pub enum Lookup {
     List(&'static Resource, Selection),
     /// Those objects of a resource that need the CSI driver of this name.
     DriverUsers(&'static Resource, String),
+    /// A ConfigMap or Secret, as the snapshot would keep it.
+    Digest(Source),
     Reservation(String),
     /// Whether an image is signed, by the ConfigMap of this name in Plimsoll's namespace.
     Signature {
@@ -25,6 +29,7 @@ pub enum Lookup {
 
 pub enum Answer {
     Objects(Vec<Box<RawValue>>),
+    Digest(Option<Arc<Digest>>),
     Reservation(Reservation),
     Signature(Result<Vec<Signer>, Untrusted>),
     Forbidden,

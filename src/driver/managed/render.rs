@@ -129,7 +129,7 @@ impl Renderer<'_> {
                 .variables
                 .iter()
                 .filter_map(|source| digests.get(source))
-                .flat_map(|digest| digest.variables.clone()),
+                .flat_map(|digest| digest.variables.clone().unwrap_or_default()),
         );
         let stored =
             live.and_then(|live| decode_value::<MetaOnly>(live).ok()).map(|live| live.metadata);

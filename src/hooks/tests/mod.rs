@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::RECORD;
 use crate::admission::testing::Bench;
+use crate::model::Key;
 
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 const SECRET_HASH: &str = "operator.openshift.io/dep-csi.cloud.secret";
@@ -59,6 +60,31 @@ fn a_workloads_own_variables_win_over_the_configuration_and_the_built_ins() {
         *driver(&mut bench.create(&sent).object, "args"),
         json!(["own", "9", "VersionTLS12"])
     );
+}
+
+#[test]
+fn large_variables_are_not_kept_and_still_render() {
+    let many: Value = (0..1000).map(|n| (format!("V{n}"), "")).chain([("A".into(), "a")]).collect();
+    let sent = deployment(&json!({"plimsoll.dev/variables": "own"}), &json!({"args": ["${A}"]}));
+    for (data, is_kept) in [
+        (json!({"A": "a"}), true),
+        (json!({"A": "a", "B": "b".repeat(9000)}), false),
+        (many, false),
+    ] {
+        let bench = Bench::new("", &[source("ConfigMap", "own", &data)]);
+        let kept = bench.cluster.snapshot().config_maps[&Key::new("csi", "own")].clone();
+        assert_eq!(kept.variables.is_some(), is_kept);
+        assert_eq!(*driver(&mut bench.create(&sent).object, "args"), json!(["a"]));
+    }
+}
+
+#[test]
+fn a_workload_rolls_on_the_hash_of_a_large_config_map_whether_watched_or_fetched() {
+    let state = |fill: &str| [source("ConfigMap", "big", &json!({"A": fill.repeat(9000)}))];
+    let sent = deployment(&json!({"plimsoll.dev/roll-on-configmaps": "big"}), &json!({}));
+    let created = |fill| Bench::new("", &state(fill)).create(&sent).object;
+    assert_ne!(created("a"), created("b"));
+    assert_eq!(refreshed("", &state("b"), &created("a")), created("b"));
 }
 
 #[test]

@@ -10,7 +10,10 @@ use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
 use crate::model::resource::DEPLOYMENTS;
 use crate::model::text::some_of;
-use crate::rules::{Context, Halt, Lookup, Outcome, Verdict};
+use crate::rules::{Answer, Context, Halt, Lookup, Outcome, Verdict};
+
+/// A source is held whole until it is hashed, and may have megabytes.
+const FETCHED_AT_ONCE: usize = 4;
 
 pub fn hooks(cx: &Context) -> Outcome {
     let tree = cx.workload()?;
@@ -39,7 +42,7 @@ pub fn hooks(cx: &Context) -> Outcome {
         .variables
         .as_ref()
         .and_then(|source| digests.get(source))
-        .map(|digest| &digest.variables);
+        .and_then(|digest| digest.variables.as_ref());
     let variables = Variables::new(&facts, cx.config, own);
     let inputs = Inputs {
         annotations: &annotations,
@@ -86,10 +89,21 @@ fn digests(
             None => in_doubt.push(source),
         }
     }
-    cx.prefetch(
-        in_doubt.iter().map(|source| Lookup::Object(source.kind.resource(), source.key.clone())),
-    )?;
-    for source in in_doubt {
+    for sources in in_doubt.chunks(FETCHED_AT_ONCE) {
+        cx.prefetch(sources.iter().copied().cloned().map(Lookup::Digest))?;
+        for &source in sources {
+            let Answer::Digest(digest) = cx.answer(Lookup::Digest(source.clone()))? else {
+                let Source { kind, key } = source;
+                return Err(Halt::Undecided(format!("Plimsoll may not read {kind} {key}")));
+            };
+            digests.extend(digest.clone().map(|digest| (source.clone(), digest)));
+        }
+    }
+    // Variables too large to keep are read for each rendering, with the hash that goes with them.
+    if let Some(source) = &annotations.variables
+        && digests.get(source).is_some_and(|digest| digest.variables.is_none())
+    {
+        digests.remove(source);
         if let Some(object) = cx.fetch::<&RawValue>(source.kind.resource(), &source.key)? {
             let digest = Digest::of(source.kind, object)
                 .map_err(|error| Halt::Undecided(format!("{source}: {error}")))?;
@@ -97,4 +111,45 @@ fn digests(
         }
     }
     Ok(digests)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Config;
+    use crate::model::Key;
+    use crate::model::json::raw;
+    use crate::rules::table::NAMES;
+    use crate::rules::{Answers, Request};
+    use crate::snapshot::Snapshot;
+
+    #[test]
+    fn a_review_fetches_the_hashes_of_its_sources_a_few_at_a_time() {
+        let names: Vec<_> = (0..10).map(|n| format!("c{n}")).collect();
+        let annotations = json!({"plimsoll.dev/roll-on-configmaps": names.join(",")});
+        let sent = raw(
+            &json!({"metadata": {"labels": {hooks::LABEL: "true"}, "annotations": annotations}}),
+        );
+        let request = Request::create(DEPLOYMENTS, &Key::new("csi", "controller"), &sent);
+        let (snapshot, config) = (Snapshot::default(), Config::parse(b"", &NAMES).unwrap());
+        let (mut answers, mut rounds) = (Answers::new(), Vec::new());
+        while let Err(Halt::Needs(lookups)) = hooks(&Context {
+            request: &request,
+            stored: None,
+            snapshot: &snapshot,
+            config: &config,
+            now: jiff::Timestamp::UNIX_EPOCH,
+            answers: &answers,
+        }) {
+            assert!(
+                lookups.iter().all(|lookup| matches!(lookup, Lookup::Digest(_))),
+                "{lookups:?}"
+            );
+            rounds.push(lookups.len());
+            answers.extend(lookups.into_iter().map(|lookup| (lookup, Answer::Digest(None))));
+        }
+        assert_eq!(rounds, [4, 4, 2]);
+    }
 }
