@@ -1,4 +1,4 @@
-//! Which hooks a workload asks for, by its label and annotations.
+//! The label and annotations that turn on a workload's hooks.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +36,7 @@ pub struct HookAnnotations<'a> {
     pub ca_bundle: Option<Source>,
     pub roll_on: BTreeSet<Source>,
     pub variables: Option<Source>,
-    /// Annotations that ask for something that cannot be done.
+    /// A warning for each annotation that has no effect.
     pub mistakes: Vec<Finding>,
 }
 
@@ -100,7 +100,7 @@ impl<'a> HookAnnotations<'a> {
             roll_on.extend(list(key).filter_map(|name| source(key, kind, name)));
         }
         let mut config_map = |key| source(key, SourceKind::ConfigMap, value(key)?);
-        let ca_bundle = config_map(CA_BUNDLE).filter(|_| !ca_containers.is_empty());
+        let ca_bundle = config_map(CA_BUNDLE);
         let variables = config_map(VARIABLES);
 
         let proxy_containers = list(INJECT_PROXY).collect();
@@ -108,8 +108,8 @@ impl<'a> HookAnnotations<'a> {
             is_deployment,
             replicas_by_topology,
             proxy_containers,
+            ca_bundle: if ca_containers.is_empty() { None } else { ca_bundle },
             ca_containers,
-            ca_bundle,
             roll_on,
             variables,
             mistakes,

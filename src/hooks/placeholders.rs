@@ -106,8 +106,9 @@ fn lost_variable<'a>(original: &'a str, current: &str, inputs: &Inputs) -> Optio
 /// The path from the template to a value, by names where there are any, as those survive the
 /// reordering of containers and variables.
 fn place<'t>(draft: &Draft<'t>, template: Cursor, at: Cursor<'t>) -> Pointer {
-    let Some(parent) = at.parent().filter(|_| at.id() != template.id()) else {
-        return Pointer::root();
+    let parent = match at.parent() {
+        Some(parent) if at.id() != template.id() => parent,
+        _ => return Pointer::root(),
     };
     let above = place(draft, template, parent);
     match parent.is_list().then(|| draft.text(at.get("name"))).flatten() {

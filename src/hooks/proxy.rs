@@ -1,4 +1,4 @@
-//! Gives the cluster's proxy to the containers that ask for it.
+//! Gives the cluster's proxy to the containers that the workload names.
 
 use serde_json::json;
 
@@ -13,19 +13,20 @@ use crate::model::tree::Cursor;
 const NAMES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"];
 
 pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
-    let asked = &inputs.annotations.proxy_containers;
+    let named = &inputs.annotations.proxy_containers;
     let containers = draft.containers();
-    draft.warn_of_missing_containers(INJECT_PROXY, asked, &containers);
+    draft.warn_of_missing_containers(INJECT_PROXY, named, &containers);
 
     for (name, container) in containers {
-        if !asked.contains(name.as_str()) && !before.env.contains_key(&name) {
+        let is_named = named.contains(name.as_str());
+        if !is_named && !before.env.contains_key(&name) {
             continue;
         }
         let (ours, theirs): (Vec<_>, Vec<_>) = container
             .get("env")
             .items()
             .partition(|variable| is_injected(*variable, container, before));
-        let proxy = inputs.facts.proxy.filter(|_| asked.contains(name.as_str()));
+        let proxy = if is_named { inputs.facts.proxy } else { None };
         let wanted: Vec<(&str, &String)> = NAMES
             .into_iter()
             .zip(proxy.into_iter().flat_map(|proxy| [&proxy.https, &proxy.http, &proxy.except]))

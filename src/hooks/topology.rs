@@ -51,11 +51,11 @@ fn replicas(draft: &mut Draft, before: Option<Replicas>, topology: Option<Topolo
     let current = sent.unwrap_or(1);
     // A number that is neither the manifest's nor ours is someone scaling by hand.
     let scaled = before.is_some_and(|Replicas { was, is }| current != was && current != is);
-    let Some(topology) = topology.filter(|_| !scaled) else {
+    if scaled || topology.is_none() {
         draft.record.replicas = before;
         return;
-    };
-    let wanted = if topology == Topology::HighlyAvailable { 2 } else { 1 };
+    }
+    let wanted = if topology == Some(Topology::HighlyAvailable) { 2 } else { 1 };
     draft.record.replicas =
         Some(Replicas { was: before.map_or(current, |before| before.was), is: wanted });
     if sent != Some(wanted) {

@@ -87,6 +87,9 @@ impl<'a> Variables<'a> {
             rendered.extend([text.get(copied..span.start).unwrap_or_default(), value]);
             copied = span.end;
         }
-        Ok(text.get(copied..).filter(|_| copied > 0).map(|rest| rendered + rest))
+        if copied == 0 {
+            return Ok(None);
+        }
+        Ok(text.get(copied..).map(|rest| rendered + rest))
     }
 }

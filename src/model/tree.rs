@@ -95,7 +95,7 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        self.node().filter(|_| self.at != 0).map(|node| self.to(node.parent))
+        if self.at == 0 { None } else { Some(self.to(self.node()?.parent)) }
     }
 
     pub fn step(self) -> Option<&'t Step<'t>> {

@@ -72,8 +72,10 @@ impl SignedMessage {
                 _ => return Err(Flaw::Malformed),
             }
         }
-        let payload = payload.filter(|_| !signatures.is_empty()).ok_or(Flaw::Malformed)?;
-        Ok(Self { payload, signatures })
+        match payload {
+            Some(payload) if !signatures.is_empty() => Ok(Self { payload, signatures }),
+            _ => Err(Flaw::Malformed),
+        }
     }
 }
 

@@ -84,8 +84,8 @@ fn keys_of(certificate: SignedPublicKey) -> Vec<Key> {
             .signatures
             .iter()
             .any(|signature| signature.typ() == Some(SignatureType::SubkeyRevocation));
-        let bindings =
-            subkey.signatures.iter().filter(|_| subkey.verify_bindings(&primary).is_ok());
+        let is_bound = subkey.verify_bindings(&primary).is_ok();
+        let bindings = if is_bound { subkey.signatures.iter() } else { [].iter() };
         let barred =
             if is_revoked { Some(REVOKED) } else { revoked.or_else(|| barred_by(bindings)) };
         Key { material: Material::Subkey(subkey.key), barred }

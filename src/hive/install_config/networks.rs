@@ -106,13 +106,13 @@ impl Networks {
         let mut networks = Self::default();
 
         let machine = machine_network.iter().map(|entry| &entry.cidr);
-        let old = written.old_machine_network.iter().filter(|_| machine_network.is_empty());
+        let old = if machine_network.is_empty() { &written.old_machine_network } else { &None };
         // PowerVS draws a /24 from 192.168.0.0/16 at random; the first stands in for it.
         let default =
             if config.platform.powervs.is_some() { ipv4(192, 168, 24) } else { ipv4(10, 0, 16) };
         networks.add_list(Role::Machine, machine.chain(old).map(|cidr| (cidr, 0)), default, report);
 
-        let old = written.old_service_network.iter().filter(|_| service_network.is_empty());
+        let old = if service_network.is_empty() { &written.old_service_network } else { &None };
         let service = service_network.iter().chain(old).map(|cidr| (cidr, 0));
         networks.add_list(Role::Service, service, ipv4(172, 30, 16), report);
 

@@ -34,9 +34,10 @@ pub fn check(context: &Context) -> Outcome {
     let Some((old, deployment)) = Reviewed::written(context)? else {
         return Ok(Verdict::default());
     };
-    let Some(name) =
-        deployment.view.install_config_secret().filter(|_| deployment.awaits_provisioning())
-    else {
+    if !deployment.awaits_provisioning() {
+        return Ok(Verdict::default());
+    }
+    let Some(name) = deployment.view.install_config_secret() else {
         return Ok(Verdict::default());
     };
     // Hive itself rewrites the vSphere block, on which no check here depends.

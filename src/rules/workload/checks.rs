@@ -54,7 +54,10 @@ fn unresolved(workload: Cursor<'_>) -> impl Iterator<Item = (Cursor<'_>, &str)> 
         let named = placeholders(text)
             .find(|(_, name)| is_image || is_expected(name))
             .and_then(|(span, _)| text.get(span));
-        Some((at, named.or_else(|| text.get(text.find("${").filter(|_| is_image)?..))?))
+        match named {
+            None if is_image => Some((at, text.get(text.find("${")?..)?)),
+            _ => Some((at, named?)),
+        }
     })
 }
 
@@ -70,9 +73,10 @@ pub fn rollout_can_finish(cx: &Context) -> Outcome {
         return Ok(Verdict::default());
     }
     let deployment = cx.workload()?;
-    let Some(port) =
-        contested_port(deployment.root()).filter(|_| hooks::is_hooked(deployment.root()))
-    else {
+    if !hooks::is_hooked(deployment.root()) {
+        return Ok(Verdict::default());
+    }
+    let Some(port) = contested_port(deployment.root()) else {
         return Ok(Verdict::default());
     };
     let message = format!(

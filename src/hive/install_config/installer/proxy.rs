@@ -35,10 +35,13 @@ fn proxy_url(text: &str, schemes: &[&str], networks: &Networks) -> Result<(), St
         .split_once("://")
         .filter(|(scheme, _)| schemes.iter().any(|known| known.eq_ignore_ascii_case(scheme)))
         .ok_or_else(|| format!("must start with {}://", schemes.join(":// or ")))?;
-    let url = Url::parse(text)
-        .ok()
-        .filter(|_| has_strict_syntax(rest))
-        .ok_or("is not a URL; check the host and port, and percent-encode the user and password")?;
+    let url = match Url::parse(text) {
+        Ok(url) if has_strict_syntax(rest) => url,
+        _ => {
+            let advice = "check the host and port, and percent-encode the user and password";
+            return Err(format!("is not a URL; {advice}"));
+        }
+    };
     let address = match url.host() {
         Some(Host::Ipv4(address)) => IpAddr::V4(address),
         Some(Host::Ipv6(address)) => address.to_canonical(),
