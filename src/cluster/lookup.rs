@@ -27,16 +27,13 @@ pub struct Page {
 
 impl Cluster {
     pub async fn look_up(&self, lookup: &Lookup, deadline: Instant) -> Answer {
-        let objects = |found: Vec<(Key, _)>| {
-            Answer::Objects(found.into_iter().map(|(_, object)| object).collect())
-        };
         let answer = match lookup {
             Lookup::Object(resource, key) => {
                 self.get(resource, key).await.map(|found| Answer::Objects(Vec::from_iter(found)))
             }
             Lookup::List(resource, selection) => self.list_for_rule(resource, selection).await,
             Lookup::DriverUsers(resource, driver) => {
-                self.driver_users(resource, driver).await.map(objects)
+                self.driver_users(resource, driver).await.map(Answer::Keys)
             }
             Lookup::Digest(source) => self.digest(source).await,
             Lookup::Reservation(name) => self.reservation(name).await.map(Answer::Reservation),
@@ -103,15 +100,18 @@ impl Cluster {
         Ok(Answer::Objects(objects))
     }
 
-    /// Holds one page of the others at a time, as there may be very many.
+    /// Holds one page of objects at a time, as there may be very many.
     pub async fn driver_users(
         &self,
         resource: &Resource,
         driver: &str,
-    ) -> Result<Vec<(Key, Box<RawValue>)>, kube::Error> {
-        let users = |mut page: Page| {
-            page.objects.retain(|(_, object)| usage::needs(driver, resource, object));
-            page.objects
+    ) -> Result<Vec<Key>, kube::Error> {
+        let users = |page: Page| {
+            let objects = page.objects.into_iter();
+            objects
+                .filter(|(_, object)| usage::needs(driver, resource, object))
+                .map(|(key, _)| key)
+                .collect()
         };
         self.pages(resource, &Selection::default()).map_ok(users).try_concat().await
     }

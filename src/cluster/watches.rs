@@ -23,6 +23,8 @@ use crate::model::{Key, Selection};
 
 /// How often the running watches are compared with those that are wanted.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+/// Tenants can name hundreds of ConfigMaps of a megabyte, and each list holds its own.
+const OPTIONAL_LISTS_AT_ONCE: usize = 8;
 
 /// A feed's place in [`FEEDS`], and the objects that this watch covers.
 type Id = Arc<(usize, Selection)>;
@@ -65,7 +67,7 @@ impl Watches {
         loop {
             tokio::select! {
                 _ = review.tick() => {
-                    self.start_and_stop();
+                    self.start_and_stop(OPTIONAL_LISTS_AT_ONCE);
                     self.report();
                 }
                 Some((id, update)) = self.updates.next() => self.handle(&id, update),
@@ -75,7 +77,7 @@ impl Watches {
 
     /// Fills the snapshot once, for a command. Unlike a server, it gives up at the first failure.
     pub async fn list_once(mut self) -> anyhow::Result<()> {
-        self.start_and_stop();
+        self.start_and_stop(usize::MAX);
         while self.running.values().any(|watch| !watch.listed) {
             let Some((id, update)) = self.updates.next().await else { break };
             match (update, self.running.get_mut(&id)) {
@@ -90,7 +92,7 @@ impl Watches {
         Ok(())
     }
 
-    fn start_and_stop(&mut self) {
+    fn start_and_stop(&mut self, optional_lists: usize) {
         let wanted: BTreeSet<Id> = {
             let wants = Wants {
                 namespace: &self.cluster.namespace,
@@ -108,8 +110,14 @@ impl Watches {
             watch.stop.abort();
             fold(&self.cluster, watch.feed, Change::Retain(&|key| !id.1.spans(key)));
         }
+        let is_listing =
+            |watch: &&Watch| !watch.feed.essential && !watch.listed && watch.failure.is_none();
+        let mut room = self.running.values().filter(is_listing).count()..optional_lists;
         for id in wanted {
             let (Some(feed), None) = (FEEDS.get(id.0), self.running.get(&id)) else { continue };
+            if !feed.essential && room.next().is_none() {
+                continue;
+            }
             let collection =
                 Collection::new(&self.client, &api::api_resource(feed.resource), &id.1);
             let (updates, stop) = stream::abortable(collection.follow());

@@ -54,8 +54,8 @@ pub struct DefaultClass {
 fn plan(name: &str, classes: &Table<Class>, config: &Config) -> Plan {
     let Some(class) = classes.get(&Key::cluster(name)) else { return Plan::Leave };
     let mode = DEFAULT_CLASS.mode(config, "", None);
-    if let Some(pinned) = pin(config, |name| classes.contains_key(&Key::cluster(name)))
-        .filter(|_| mode == Mode::Enforce)
+    if mode == Mode::Enforce
+        && let Some(pinned) = pin(config, |name| classes.contains_key(&Key::cluster(name)))
     {
         // The pinned class is promoted first, so that no claim is made while there is no default.
         let promoted = classes.get(&Key::cluster(pinned)).is_none_or(|pinned| pinned.default);

@@ -30,6 +30,7 @@ pub enum Lookup {
 pub enum Answer {
     Objects(Vec<Box<RawValue>>),
     Digest(Option<Arc<Digest>>),
+    Keys(Vec<Key>),
     Reservation(Reservation),
     Signature(Result<Vec<Signer>, Untrusted>),
     Forbidden,

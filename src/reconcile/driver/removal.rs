@@ -102,7 +102,7 @@ impl Pass<'_> {
                 break;
             }
             let users = cluster.driver_users(resource, driver).await;
-            for (key, _) in users.with_context(|| format!("cannot list {resource}"))? {
+            for key in users.with_context(|| format!("cannot list {resource}"))? {
                 // Nothing can go before the first blocker has, so that one is enough to watch.
                 if blockers.is_empty() {
                     self.dependencies.insert(Dependency::on_one(resource, key.clone()));

@@ -7,9 +7,8 @@ use crate::driver::observation::{NAMED, listed};
 use crate::driver::owner::{DriverKind, FORCE_REMOVAL, Owner, is_forced};
 use crate::driver::usage;
 use crate::model::finding::Finding;
-use crate::model::meta::MetaOnly;
 use crate::model::{Key, ObjectId};
-use crate::rules::{Context, Fetched, Halt, Lookup, Outcome, Verdict};
+use crate::rules::{Answer, Context, Fetched, Halt, Lookup, Outcome, Verdict};
 
 pub fn in_use(cx: &Context) -> Outcome {
     // A deletion of a whole collection names no object, but each review has its `oldObject`.
@@ -38,9 +37,9 @@ fn users(cx: &Context, driver: &str) -> Result<Vec<ObjectId>, Halt> {
         if users.len() > NAMED {
             break;
         }
-        let found: Vec<MetaOnly> = cx.readable(Lookup::DriverUsers(resource, driver.to_owned()))?;
-        let id = |MetaOnly { metadata }| resource.at(&metadata.namespace, &metadata.name);
-        users.extend(found.into_iter().map(id));
+        if let Answer::Keys(keys) = cx.answer(Lookup::DriverUsers(resource, driver.to_owned()))? {
+            users.extend(keys.iter().map(|key| resource.at(&key.namespace, &key.name)));
+        }
     }
     Ok(users)
 }

@@ -118,6 +118,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::capacity::fuel::Fuel;
     use crate::config::Config;
     use crate::model::Key;
     use crate::model::json::raw;
@@ -142,6 +143,7 @@ mod tests {
             config: &config,
             now: jiff::Timestamp::UNIX_EPOCH,
             answers: &answers,
+            fuel: &Fuel::unlimited(),
         }) {
             assert!(
                 lookups.iter().all(|lookup| matches!(lookup, Lookup::Digest(_))),
