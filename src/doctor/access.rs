@@ -11,13 +11,14 @@ use k8s_openapi::api::authorization::v1::{
 use kube::api::{Api, PostParams};
 
 use super::Installation;
+use crate::audit;
+use crate::cluster;
 use crate::config::{Config, ControllerName};
 use crate::model::Selection;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, EVENTS, HOST_DEFINERS,
     IBM_BLOCK_CSIS, LEASES, MANAGED_DRIVERS, NAMESPACES, PODS, Resource, SECRETS, STORAGE_CLASSES,
 };
-use crate::{audit, cluster};
 
 const AT_ONCE: usize = 8;
 
