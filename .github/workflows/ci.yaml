@@ -34,6 +34,21 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: tests/run
 
+  # In Debian 12, whose containerd and buildah the suite is written for. It makes namespaces and mounts, hence --privileged.
+  pods:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - run: scripts/install-node-packages
+      - run: tests/run-pods
+
   image:
     runs-on: ubuntu-24.04
     steps:
