@@ -1,6 +1,6 @@
 //! What the rules know of the cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::model::Key;
 use crate::model::change::Table;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::MetaOnly;
+use crate::model::resource::Resource;
 use crate::model::storage_class::Class;
 use crate::model::tree::Tree;
 use crate::signature;
@@ -28,8 +29,7 @@ pub struct Snapshot {
     pub cluster_info: ClusterInfo,
     /// The Nodes with a topology label of IBM's driver.
     pub ibm_topology_nodes: BTreeSet<Key>,
-    pub hooked_deployments: Table<HookedWorkload>,
-    pub hooked_daemon_sets: Table<HookedWorkload>,
+    pub hooked_workloads: BTreeMap<&'static Resource, Table<HookedWorkload>>,
     /// The ConfigMaps and Secrets that those workloads refer to, each [bounded](Digest::bounded).
     pub config_maps: Table<Arc<Digest>>,
     pub secrets: Table<Arc<Digest>>,

@@ -217,7 +217,7 @@ metadata:
   namespace: plimsoll-system
 rules:
   - apiGroups: [apps]
-    resources: [daemonsets, deployments]
+    resources: [daemonsets, deployments, statefulsets]
     verbs: [list, watch, patch]
   # Only those that a hooked workload names are ever asked for.
   - apiGroups: [""]
@@ -454,16 +454,13 @@ webhooks:
       port: 443
   failurePolicy: Ignore
   matchConditions:
+  - expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('')
+      != 'plimsoll'
+    name: not-plimsoll
   - expression: object.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim)
       || has(v.ephemeral))
     name: relevant
   name: pods.plimsoll.dev
-  objectSelector:
-    matchExpressions:
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   reinvocationPolicy: IfNeeded
   rules:
   - apiGroups:
@@ -488,17 +485,22 @@ webhooks:
   matchConditions:
   - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
     name: not-terminating
+  - expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('')
+      != 'plimsoll'
+    name: not-plimsoll
   name: workloads.plimsoll.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values:
+      - plimsoll-system
   objectSelector:
     matchExpressions:
     - key: plimsoll.dev/hooks
       operator: In
       values:
       - "true"
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   reinvocationPolicy: IfNeeded
   rules:
   - apiGroups:
@@ -520,6 +522,77 @@ webhooks:
     - UPDATE
     resources:
     - daemonsets
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - statefulsets
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: plimsoll
+      namespace: plimsoll-system
+      port: 443
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+    name: not-terminating
+  - expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('')
+      != 'plimsoll'
+    name: not-plimsoll
+  name: workloads-elsewhere.plimsoll.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - plimsoll-system
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/hooks
+      operator: In
+      values:
+      - "true"
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - daemonsets
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - statefulsets
     scope: Namespaced
   sideEffects: None
   timeoutSeconds: 5
@@ -742,16 +815,13 @@ webhooks:
       port: 443
   failurePolicy: Ignore
   matchConditions:
+  - expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('')
+      != 'plimsoll'
+    name: not-plimsoll
   - expression: object.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim)
       || has(v.ephemeral))
     name: relevant
   name: pods.plimsoll.dev
-  objectSelector:
-    matchExpressions:
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   rules:
   - apiGroups:
     - ""
@@ -776,6 +846,12 @@ webhooks:
   - expression: has(object.spec.volumeClaimTemplates)
     name: relevant
   name: statefulsets.plimsoll.dev
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/hooks
+      operator: NotIn
+      values:
+      - "true"
   rules:
   - apiGroups:
     - apps
@@ -799,17 +875,22 @@ webhooks:
   matchConditions:
   - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
     name: not-terminating
+  - expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('')
+      != 'plimsoll'
+    name: not-plimsoll
   name: workloads.plimsoll.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values:
+      - plimsoll-system
   objectSelector:
     matchExpressions:
     - key: plimsoll.dev/hooks
       operator: In
       values:
       - "true"
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   rules:
   - apiGroups:
     - apps
@@ -830,6 +911,76 @@ webhooks:
     - UPDATE
     resources:
     - daemonsets
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - statefulsets
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: plimsoll
+      namespace: plimsoll-system
+      port: 443
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+    name: not-terminating
+  - expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('')
+      != 'plimsoll'
+    name: not-plimsoll
+  name: workloads-elsewhere.plimsoll.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - plimsoll-system
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/hooks
+      operator: In
+      values:
+      - "true"
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - daemonsets
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - statefulsets
     scope: Namespaced
   sideEffects: None
   timeoutSeconds: 5

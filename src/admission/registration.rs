@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::config::Config;
+use crate::config::{Config, FailurePolicy};
 use crate::hooks;
 use crate::model::resource::{DEPLOYMENTS, PODS, Resource};
-use crate::rules::table::{self, RULES, Route};
+use crate::rules::table::{self, Objects, RULES, Route};
 use crate::rules::{Operation, Phase};
 
 /// The name of both configurations.
 pub const NAME: &str = "plimsoll";
-/// Marks Plimsoll's own pods and Deployment, which must never wait for Plimsoll.
+/// In Plimsoll's namespace it marks its own pods and Deployment, which must never wait for Plimsoll.
 const OWN_LABEL: &str = "app.kubernetes.io/name";
 
 const GROUP: &str = "admissionregistration.k8s.io";
@@ -28,9 +28,12 @@ const VALIDATING: &Resource = &Resource::cluster(
 );
 
 /// Where the API server finds Plimsoll.
-pub enum Endpoint {
-    Service { namespace: String },
-    Url { base: String, ca_bundle: String },
+#[derive(Default)]
+pub struct Endpoint {
+    /// Plimsoll's own, which has its Service.
+    pub namespace: String,
+    /// For a server outside the cluster, its URL and its CA in base64.
+    pub outside: Option<(String, String)>,
 }
 
 pub fn resource(phase: Phase) -> &'static Resource {
@@ -53,8 +56,35 @@ pub fn configuration(phase: Phase, endpoint: &Endpoint, config: &Config) -> Valu
         "apiVersion": resource(phase).api_version(),
         "kind": resource(phase).kind,
         "metadata": {"name": NAME, "labels": {OWN_LABEL: NAME}},
-        "webhooks": routes.map(|route| webhook(route, endpoint, config)).collect::<Value>(),
+        "webhooks": routes.flat_map(|route| webhooks(route, endpoint, config)).collect::<Value>(),
     })
+}
+
+/// The hooks fail closed, so their webhook selects only the namespaces that they serve. Elsewhere a
+/// twin that fails open gives the findings.
+fn webhooks(route: &Route, endpoint: &Endpoint, config: &Config) -> Vec<Value> {
+    let webhook = webhook(route, endpoint, config);
+    if route.objects != Objects::Hooked || config.hooks_everywhere() {
+        return vec![webhook];
+    }
+    let amended = |changes: Value| {
+        let mut webhook = webhook.clone();
+        json_patch::merge(&mut webhook, &changes);
+        webhook
+    };
+    let served = &config.hook_namespaces;
+    let selector = |operator| {
+        let expression =
+            json!({"key": "kubernetes.io/metadata.name", "operator": operator, "values": served});
+        (!served.is_empty()).then(|| json!({"matchExpressions": [expression]}))
+    };
+    let here = selector("In").map(|selector| amended(json!({"namespaceSelector": selector})));
+    let elsewhere = amended(json!({
+        "name": format!("{}-elsewhere.plimsoll.dev", route.name),
+        "namespaceSelector": selector("NotIn"),
+        "failurePolicy": FailurePolicy::Ignore,
+    }));
+    here.into_iter().chain([elsewhere]).collect()
 }
 
 fn webhook(route: &Route, endpoint: &Endpoint, config: &Config) -> Value {
@@ -76,18 +106,18 @@ fn webhook(route: &Route, endpoint: &Endpoint, config: &Config) -> Value {
         ("admissionReviewVersions", json!(["v1"])),
         (
             "clientConfig",
-            match endpoint {
-                Endpoint::Service { namespace } => {
-                    json!({"service": {"namespace": namespace, "name": NAME, "path": path}})
+            match &endpoint.outside {
+                None => {
+                    json!({"service": {"namespace": endpoint.namespace, "name": NAME, "path": path}})
                 }
-                Endpoint::Url { base, ca_bundle } => {
-                    json!({"url": format!("{base}{path}"), "caBundle": ca_bundle})
+                Some((url, ca_bundle)) => {
+                    json!({"url": format!("{url}{path}"), "caBundle": ca_bundle})
                 }
             },
         ),
         ("rules", rules.collect()),
         ("objectSelector", object_selector(route)),
-        ("matchConditions", match_conditions(route)),
+        ("matchConditions", match_conditions(route, &endpoint.namespace)),
         ("failurePolicy", json!(failure_policy.unwrap_or_else(|| (route.failure_policy)(config)))),
         ("timeoutSeconds", json!(settings.timeout_seconds)),
         ("sideEffects", json!(if route.reserves { "NoneOnDryRun" } else { "None" })),
@@ -97,25 +127,31 @@ fn webhook(route: &Route, endpoint: &Endpoint, config: &Config) -> Value {
 }
 
 fn object_selector(route: &Route) -> Value {
-    let could_be_own =
-        route.resources.iter().any(|resource| [PODS, DEPLOYMENTS].contains(resource));
-    let not_own =
-        could_be_own.then(|| json!({"key": OWN_LABEL, "operator": "NotIn", "values": [NAME]}));
-    let hooked = route
-        .hooked_only
-        .then(|| json!({"key": hooks::LABEL, "operator": "In", "values": ["true"]}));
-    let expressions: Vec<Value> = hooked.into_iter().chain(not_own).collect();
-    if expressions.is_empty() { Value::Null } else { json!({"matchExpressions": expressions}) }
+    let operator = match route.objects {
+        Objects::All => return Value::Null,
+        Objects::Hooked => "In",
+        Objects::Unhooked => "NotIn",
+    };
+    json!({"matchExpressions": [{"key": hooks::LABEL, "operator": operator, "values": ["true"]}]})
 }
 
-fn match_conditions(route: &Route) -> Value {
+fn match_conditions(route: &Route, own_namespace: &str) -> Value {
+    // An object selector could not ask for the namespace as well, and anyone can set a label.
+    let could_be_own =
+        route.resources.iter().any(|resource| [PODS, DEPLOYMENTS].contains(resource));
+    let not_own = format!(
+        "request.namespace != {} || object.metadata.?labels[?'{OWN_LABEL}'].orValue('') != '{NAME}'",
+        json!(own_namespace)
+    );
     // Even under `Fail`, with Plimsoll down, a finalizer can be removed.
     let not_terminating = route.operations.contains(&Operation::Update).then_some((
         "not-terminating",
         "request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)",
     ));
-    let conditions =
-        not_terminating.into_iter().chain(route.condition.map(|condition| ("relevant", condition)));
+    let conditions = not_terminating
+        .into_iter()
+        .chain(could_be_own.then_some(("not-plimsoll", not_own.as_str())))
+        .chain(route.condition.map(|condition| ("relevant", condition)));
     let conditions: Vec<Value> = conditions
         .map(|(name, expression)| json!({"name": name, "expression": expression}))
         .collect();

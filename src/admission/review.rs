@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::model::json;
 use crate::model::meta::null_as_default;
-use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS};
+use crate::model::resource::WORKLOADS;
 use crate::model::tree::Tree;
 use crate::rules::Request;
 
@@ -74,7 +74,7 @@ impl<'a> Review<'a> {
 fn read_workload(body: &str) -> Option<Envelope<'_, Request<'_>>> {
     // The API server names the resource ahead of the objects. This is only a guess, checked below.
     let head = body.get(..body.floor_char_boundary(HEAD_BYTES))?;
-    let resource = [DEPLOYMENTS, DAEMON_SETS].into_iter().find(|it| head.contains(it.plural))?;
+    let resource = WORKLOADS.into_iter().find(|it| head.contains(it.plural))?;
     let envelope: Envelope<Request<Option<Tree>>> = serde_json::from_str(body).ok()?;
     let request = envelope.request.within(body);
     request.is_for(resource).then_some(Envelope { kind: envelope.kind, request })

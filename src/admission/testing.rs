@@ -19,8 +19,8 @@ pub const PATIENCE: Duration = Duration::from_mins(1);
 
 pub struct Bench {
     pub cluster: Arc<Cluster>,
-    pipeline: Pipeline,
-    runtime: tokio::runtime::Runtime,
+    pub pipeline: Pipeline,
+    pub runtime: tokio::runtime::Runtime,
     user: String,
 }
 

@@ -31,14 +31,14 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "certs")]
     certs: PathBuf,
 
-    /// The namespace of the Service
+    /// Plimsoll's own namespace, which has that Service
     #[arg(long, value_name = "NS", default_value = USUAL_NAMESPACE)]
     namespace: String,
 }
 
 pub fn run(args: &Args, config: &Config) -> anyhow::Result<ExitCode> {
-    let endpoint = match &args.url {
-        None => Endpoint::Service { namespace: args.namespace.clone() },
+    let outside = match &args.url {
+        None => None,
         Some(url) => {
             let is_plain = url.username().is_empty()
                 && url.password().is_none()
@@ -53,9 +53,10 @@ pub fn run(args: &Args, config: &Config) -> anyhow::Result<ExitCode> {
             let ca =
                 crate::input::read(&path).and_then(|ca| certificate::certificates(&ca).map(|_| ca));
             let ca_bundle = STANDARD.encode(ca.with_context(|| path.display().to_string())?);
-            Endpoint::Url { base: url.as_str().trim_end_matches('/').to_owned(), ca_bundle }
+            Some((url.as_str().trim_end_matches('/').to_owned(), ca_bundle))
         }
     };
+    let endpoint = Endpoint { namespace: args.namespace.clone(), outside };
     output::yaml([crate::driver::managed::crd()])?;
     output::yaml(
         [Phase::Mutate, Phase::Validate]

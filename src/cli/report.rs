@@ -84,11 +84,11 @@ fn diff(sent: &Value, patched: &Value) -> anyhow::Result<String> {
                 ChangeTag::Insert => GOOD,
                 ChangeTag::Equal => FAINT,
             };
-            let line = without_userinfo(change.value().trim_end_matches('\n'));
+            let line = change.value().trim_end_matches('\n');
             writeln!(
                 text,
                 "  {}",
-                paint(style, format_args!("{} {}", change.tag(), printable(&line)))
+                paint(style, format_args!("{} {}", change.tag(), printable(line)))
             )?;
         }
     }
@@ -98,6 +98,7 @@ fn diff(sent: &Value, patched: &Value) -> anyhow::Result<String> {
 /// The object as YAML, with the hooks' long record cut short.
 fn shown(object: &Value) -> anyhow::Result<String> {
     let mut object = object.clone();
+    hide_passwords(&mut object);
     if let Some(record) = object
         .pointer_mut("/metadata/annotations")
         .and_then(|annotations| annotations.get_mut(RECORD))
@@ -108,26 +109,72 @@ fn shown(object: &Value) -> anyhow::Result<String> {
 }
 
 /// A diff ends up in CI logs, and the proxy's URL may hold a password.
-fn without_userinfo(line: &str) -> String {
-    let redact = |word: &str| match word.rsplit_once('@') {
-        Some((before, host)) if before.contains("://") => {
-            format!("{}://***@{host}", before.split_once("://").map_or("", |(scheme, _)| scheme))
+fn hide_passwords(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            *text = text.split(' ').map(without_userinfo).collect::<Vec<_>>().join(" ")
+        }
+        Value::Array(items) => items.iter_mut().for_each(hide_passwords),
+        Value::Object(fields) => {
+            let name =
+                fields.get("name").and_then(Value::as_str).unwrap_or_default().to_uppercase();
+            // Here all before the `@` is secret, whatever it looks like.
+            if name.ends_with("_PROXY")
+                && let Some(Value::String(url)) = fields.get_mut("value")
+                && let Some((before, host)) = url.rsplit_once('@')
+            {
+                *url = masked(before, host);
+            }
+            fields.values_mut().for_each(hide_passwords);
+        }
+        _ => {}
+    }
+}
+
+/// `user:password@host` needs no scheme, but `image:tag@sha256:...` is no URL.
+fn without_userinfo(word: &str) -> String {
+    match word.rsplit_once('@') {
+        Some((before, host))
+            if before.contains(':')
+                && !host.starts_with("sha256:")
+                && !host.starts_with("sha512:") =>
+        {
+            masked(before, host)
         }
         _ => word.to_owned(),
-    };
-    line.split(' ').map(redact).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Keeps what cannot be a credential: a flag's name, and the scheme.
+fn masked(before: &str, host: &str) -> String {
+    let (head, rest) = before.split_once(':').unwrap_or_default();
+    match head.split_once('=') {
+        _ if rest.starts_with("//") => format!("{head}://***@{host}"),
+        Some((flag, _)) if flag.starts_with('-') => format!("{flag}=***@{host}"),
+        _ => format!("***@{host}"),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn a_diff_shows_no_password_of_a_url() {
-        assert_eq!(
-            without_userinfo("  value: http://me:p@ss@proxy:3128"),
-            "  value: http://***@proxy:3128"
-        );
-        assert_eq!(without_userinfo("image: quay.io/a@sha256:1"), "image: quay.io/a@sha256:1");
+    fn a_diff_shows_no_password_whatever_the_form_of_the_url() {
+        for (name, value, expected) in [
+            ("A", "http://me:p@ss@proxy:3128", "http://***@proxy:3128"),
+            ("A", "run --proxy=me:pass@proxy now", "run --proxy=***@proxy now"),
+            ("HTTP_PROXY", "u:canary@proxy.test:3128", "***@proxy.test:3128"),
+            ("https_proxy", "http://me:two words/@proxy", "http://***@proxy"),
+            ("HTTP_PROXY", "token@proxy", "***@proxy"),
+            ("A", "quay.io/a:1@sha256:1", "quay.io/a:1@sha256:1"),
+            ("A", "ops@example.com", "ops@example.com"),
+        ] {
+            let mut env = json!([{"name": name, "value": value}]);
+            hide_passwords(&mut env);
+            assert_eq!(env[0]["value"], expected);
+        }
     }
 }

@@ -7,6 +7,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::driver::refusal;
 use crate::model::Key;
 use crate::model::redaction::without_token;
 use crate::model::resource::Resource;
@@ -74,6 +75,13 @@ pub fn explain(error: &Error) -> String {
             format!("the API server cannot be reached: {}", causes.last().unwrap_or(other))
         }
     }
+}
+
+/// A failed write, without the values that the API server may have quoted.
+pub fn without_values(error: Error) -> Error {
+    let Error::Api(status) = error else { return error };
+    let told = Status::failure(&refusal::without_values(&status), &status.reason);
+    Error::Api(told.with_code(status.code).boxed())
 }
 
 /// The chain of causes, cut at the API server's own words.

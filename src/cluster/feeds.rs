@@ -18,8 +18,8 @@ use crate::model::meta::MetaOnly;
 use crate::model::reservation::{self, Reservation};
 use crate::model::resource::{
     API_SERVERS, CAPACITIES, CLAIMS, CONFIG_MAPS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
-    INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS, STORAGE_CLASSES,
-    VOLUMES,
+    INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS, STATEFUL_SETS,
+    STORAGE_CLASSES, VOLUMES,
 };
 use crate::model::storage_class::{Class, NAMESPACE_DEFAULT};
 use crate::model::{Key, Selection};
@@ -87,18 +87,9 @@ pub static FEEDS: &[Feed] = &[
         snapshot.cluster_info.update_api_server(change.decode()?);
         Ok(())
     }),
-    Feed::some(
-        DEPLOYMENTS,
-        |wants| hooked_workloads(wants.config),
-        |snapshot, change| fold_workload(change, &mut snapshot.hooked_deployments),
-    )
-    .optional(),
-    Feed::some(
-        DAEMON_SETS,
-        |wants| hooked_workloads(wants.config),
-        |snapshot, change| fold_workload(change, &mut snapshot.hooked_daemon_sets),
-    )
-    .optional(),
+    Feed::hooked(DEPLOYMENTS, |snapshot, change| fold_workload(DEPLOYMENTS, snapshot, change)),
+    Feed::hooked(DAEMON_SETS, |snapshot, change| fold_workload(DAEMON_SETS, snapshot, change)),
+    Feed::hooked(STATEFUL_SETS, |snapshot, change| fold_workload(STATEFUL_SETS, snapshot, change)),
     Feed::some(
         CONFIG_MAPS,
         |wants| sources(wants, SourceKind::ConfigMap),
@@ -128,6 +119,10 @@ impl Feed {
         fold: Fold,
     ) -> Self {
         Self { resource, selections, essential: true, fold }
+    }
+
+    const fn hooked(resource: &'static Resource, fold: Fold) -> Self {
+        Self::some(resource, |wants| hooked_workloads(wants.config), fold).optional()
     }
 
     const fn optional(self) -> Self {
@@ -174,11 +169,7 @@ pub fn hooked_workloads(config: &Config) -> Vec<Selection> {
 
 /// As the kubelet does, watch each object by name: no other Secret ever reaches this process.
 fn sources(wants: &Wants, kind: SourceKind) -> Vec<Selection> {
-    let workloads = wants
-        .snapshot
-        .hooked_deployments
-        .values()
-        .chain(wants.snapshot.hooked_daemon_sets.values());
+    let workloads = wants.snapshot.hooked_workloads.values().flat_map(Table::values);
     let keys: BTreeSet<&Key> = workloads
         .flat_map(|workload| &workload.sources)
         .filter(|source| source.kind == kind)
@@ -206,9 +197,11 @@ fn fold_lease(snapshot: &mut Snapshot, change: Change<&RawValue>) -> Result<(), 
 }
 
 fn fold_workload(
+    resource: &'static Resource,
+    snapshot: &mut Snapshot,
     change: Change<&RawValue>,
-    table: &mut Table<HookedWorkload>,
 ) -> Result<(), DecodeError> {
+    let table = snapshot.hooked_workloads.entry(resource).or_default();
     let Change::Apply(key, object) = change else {
         change.filter_map(|_| None).fold_into(table);
         return Ok(());

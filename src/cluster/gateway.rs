@@ -18,7 +18,8 @@ use kube::{Client, Error, Result};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::api::{self, FIELD_MANAGER};
@@ -133,6 +134,13 @@ impl Gateway {
         self.send(id, |at| at.patch(&id.name, &merging(), &Patch::Merge(patch))).await
     }
 
+    /// An empty patch, which goes through admission like any update. Webhooks see the `manager`.
+    pub async fn nudge(&self, id: &ObjectId, manager: &str) -> Result<Box<RawValue>> {
+        let params =
+            PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
+        self.send(id, |at| at.patch(&id.name, &params, &Patch::Merge(json!({})))).await
+    }
+
     pub async fn merge_status(&self, id: &ObjectId, patch: &Value) -> Result<DynamicObject> {
         let patch = Patch::Merge(patch);
         self.send(id, |at| at.patch_subresource("status", &id.name, &merging(), &patch)).await
@@ -187,7 +195,6 @@ mod tests {
     use std::sync::Arc;
 
     use kube::client::Body;
-    use serde_json::json;
 
     use super::*;
 

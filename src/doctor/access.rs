@@ -16,8 +16,8 @@ use crate::cluster;
 use crate::config::{Config, ControllerName};
 use crate::model::Selection;
 use crate::model::resource::{
-    CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, EVENTS, HOST_DEFINERS,
-    IBM_BLOCK_CSIS, LEASES, MANAGED_DRIVERS, NAMESPACES, PODS, Resource, SECRETS, STORAGE_CLASSES,
+    CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, EVENTS, HOST_DEFINERS, IBM_BLOCK_CSIS, LEASES,
+    MANAGED_DRIVERS, NAMESPACES, PODS, Resource, SECRETS, STORAGE_CLASSES, WORKLOADS,
 };
 
 const AT_ONCE: usize = 8;
@@ -93,8 +93,9 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
             ControllerName::DefaultClass | ControllerName::Capacity => {}
             ControllerName::WorkloadHooks => {
                 for selection in &hooked {
-                    need(&["patch"], DEPLOYMENTS, selection);
-                    need(&["patch"], DAEMON_SETS, selection);
+                    for resource in WORKLOADS {
+                        need(&["patch"], resource, selection);
+                    }
                 }
             }
             ControllerName::Audit => {

@@ -18,7 +18,7 @@ type Authorities = HashMap<String, Timestamp>;
 
 /// Selectors and failure policies are left to the administrator.
 pub fn check(registered: &[Registered], config: &Config) -> anyhow::Result<String> {
-    let anywhere = Endpoint::Service { namespace: String::new() };
+    let anywhere = Endpoint::default();
     let mut faults = Vec::new();
     for phase in [Phase::Mutate, Phase::Validate] {
         let found = registered.iter().find(|found| found.phase == phase).with_context(|| {

@@ -29,7 +29,7 @@ pub fn is_hooked(workload: Cursor) -> bool {
 /// A workload's hook annotations, parsed.
 #[derive(Debug, Default)]
 pub struct HookAnnotations<'a> {
-    pub is_deployment: bool,
+    pub has_replicas: bool,
     pub replicas_by_topology: bool,
     pub proxy_containers: BTreeSet<&'a str>,
     pub ca_containers: BTreeSet<&'a str>,
@@ -44,7 +44,7 @@ impl<'a> HookAnnotations<'a> {
     pub fn read(
         workload: Cursor<'a>,
         namespace: &str,
-        is_deployment: bool,
+        has_replicas: bool,
     ) -> Result<Self, TooLarge> {
         let annotations = workload.get("metadata").get("annotations");
         let value =
@@ -61,11 +61,12 @@ impl<'a> HookAnnotations<'a> {
         let mut mistake =
             |key, message: String| mistakes.push(Finding::warn(annotation_field(key), message));
 
-        let replicas_by_topology = is_deployment && value(REPLICAS) == Some("topology");
+        let replicas_by_topology = has_replicas && value(REPLICAS) == Some("topology");
         if value(REPLICAS).is_some() && !replicas_by_topology {
             mistake(
                 REPLICAS,
-                "has no effect; its one value is \"topology\", on a Deployment".to_owned(),
+                "has no effect; its one value is \"topology\", on a Deployment or StatefulSet"
+                    .to_owned(),
             );
         }
         let ca_containers: BTreeSet<_> = list(INJECT_CA_BUNDLE).collect();
@@ -105,7 +106,7 @@ impl<'a> HookAnnotations<'a> {
 
         let proxy_containers = list(INJECT_PROXY).collect();
         Ok(Self {
-            is_deployment,
+            has_replicas,
             replicas_by_topology,
             proxy_containers,
             ca_bundle: if ca_containers.is_empty() { None } else { ca_bundle },
@@ -114,6 +115,14 @@ impl<'a> HookAnnotations<'a> {
             variables,
             mistakes,
         })
+    }
+
+    pub fn asks_the_same_as(&self, other: &HookAnnotations) -> bool {
+        self.replicas_by_topology == other.replicas_by_topology
+            && (&self.proxy_containers, &self.ca_containers)
+                == (&other.proxy_containers, &other.ca_containers)
+            && (&self.ca_bundle, &self.roll_on, &self.variables)
+                == (&other.ca_bundle, &other.roll_on, &other.variables)
     }
 
     /// Every ConfigMap and Secret that the rendering depends on.

@@ -143,6 +143,18 @@ impl<'t> Draft<'t> {
         }
     }
 
+    pub fn changes_template(&self) -> bool {
+        self.patch.paths().any(|path| path.starts_with("/spec/template/"))
+    }
+
+    /// Gives up the changes, and only puts back the stored record.
+    pub fn abandon(mut self, record: Option<&str>) -> (Patch, Vec<Finding>) {
+        self.patch = Patch::default();
+        let entries = [(ANNOTATION.to_owned(), record.map(str::to_owned))];
+        self.edit_map(self.workload, &["metadata", "annotations"], entries.into());
+        (self.patch, self.findings)
+    }
+
     /// Writes the record, unless it says what it said `before`: any change of a Deployment's
     /// annotations raises its generation.
     pub fn finish(mut self, before: &Record) -> Result<(Patch, Vec<Finding>), TooLarge> {

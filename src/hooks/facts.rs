@@ -88,6 +88,12 @@ impl ClusterInfo {
             .fold_keys_into(&mut self.control_plane_nodes);
     }
 
+    /// `None` if no such Node is known.
+    pub fn node_count(&self, control_plane_only: bool) -> Option<usize> {
+        let nodes = if control_plane_only { &self.control_plane_nodes } else { &self.nodes };
+        (!nodes.is_empty()).then_some(nodes.len())
+    }
+
     fn topology(&self) -> Option<Topology> {
         match self.infrastructure.as_ref().map_or("", |status| &status.control_plane_topology) {
             "HighlyAvailable" => Some(Topology::HighlyAvailable),

@@ -1,4 +1,4 @@
-//! The workload hooks: what OpenShift's CSI operators do to a Deployment or DaemonSet, as a patch.
+//! The workload hooks: what OpenShift's CSI operators do to a workload, as a patch.
 //!
 //! Each hook compares what the workload has with what it should have, and emits only the
 //! difference. The [`record`] tells it which parts are its own, so it can update or take back what
@@ -11,16 +11,18 @@ mod digest;
 mod draft;
 mod facts;
 mod hashes;
+mod originals;
 mod placeholders;
 mod proxy;
 mod record;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod topology;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::annotations::{
@@ -29,9 +31,11 @@ pub use self::annotations::{
 };
 pub use self::digest::{Digest, Source, SourceKind, fnv1};
 use self::draft::Draft;
-pub use self::facts::{ClusterInfo, Facts};
+pub use self::facts::{ClusterInfo, Facts, ROLE_LABELS};
+use self::originals::Originals;
 pub use self::record::ANNOTATION as RECORD;
 use self::record::Record;
+pub use self::stored::Stored;
 pub use self::tls::TlsSettings;
 pub use self::variables::{MAX_GROWTH, Variables, is_expected, placeholders};
 use crate::model::finding::{Finding, annotation_field};
@@ -47,8 +51,32 @@ pub struct Inputs<'a> {
     pub variables: &'a Variables<'a>,
     /// Those of [`HookAnnotations::sources`] that exist.
     pub digests: &'a BTreeMap<Source, Arc<Digest>>,
-    /// The workload as it is stored, on an update.
+    /// The metadata of the workload as it is stored.
     pub stored: Option<&'a Meta>,
+    pub origin: Origin<'a>,
+}
+
+/// Where the workload, and any record on it, comes from.
+pub enum Origin<'a> {
+    /// It is new. A record on it is from an earlier call for this same request.
+    New,
+    /// Its record came with it, as on a copy of another workload.
+    Copy,
+    Update(&'a Stored<'a>),
+}
+
+impl<'a> Inputs<'a> {
+    fn update_of(&self) -> Option<&'a Stored<'a>> {
+        match self.origin {
+            Origin::Update(stored) => Some(stored),
+            Origin::New | Origin::Copy => None,
+        }
+    }
+
+    /// The stored workload, if its values are to be kept.
+    fn kept(&self) -> Option<&'a Stored<'a>> {
+        self.update_of().filter(|stored| stored.kept.is_some())
+    }
 }
 
 /// A workload past one of the hooks' limits.
@@ -61,30 +89,53 @@ pub fn render(workload: Cursor, inputs: &Inputs) -> Result<(Patch, Vec<Finding>)
     if !draft.pod().is_map() {
         return Ok((draft.patch, draft.findings));
     }
-    let recorded = workload.get("metadata").get("annotations").get(RECORD).text();
-    let before = recorded.map_or(Some(Record::default()), Record::parse).unwrap_or_else(|| {
+    let (recorded, stored) = (stored::recorded(workload), inputs.update_of());
+    let sent = recorded.and_then(Record::parse);
+    if recorded.is_some()
+        && sent.is_none()
+        && stored.is_none_or(|stored| stored.record == Record::default())
+    {
         draft.warn(
             annotation_field(RECORD),
             "cannot be read; apply the original manifest again to have its placeholders tracked",
         );
-        Record::default()
-    });
+    }
+    let sent = sent.unwrap_or_default();
+    let completed = stored.map(|stored| sent.completed_by(&stored.record));
+    let before = completed.as_ref().unwrap_or(&sent);
 
     // Placeholders go first: they patch by position, and the others add to and remove from lists.
-    placeholders::render(&mut draft, &before, inputs)?;
-    topology::render(&mut draft, &before, inputs);
-    proxy::render(&mut draft, &before, inputs);
-    ca_bundle::render(&mut draft, &before, inputs);
-    hashes::render(&mut draft, &before, inputs);
+    let originals = Originals::of(draft.template(), &sent, &inputs.origin);
+    placeholders::render(&mut draft, before, &originals, inputs)?;
+    topology::render(&mut draft, before, inputs);
+    proxy::render(&mut draft, before, inputs);
+    ca_bundle::render(&mut draft, before, inputs);
+    hashes::render(&mut draft, before, inputs);
 
-    let stored_record = inputs.stored.and_then(|stored| stored.annotation(RECORD));
-    let is_rollback = recorded.zip(stored_record).is_some_and(|(sent, stored)| sent != stored);
-    if is_rollback && !draft.refreshed.is_empty() {
-        let message = format!(
-            "a rollback reverts no hook value; to go back, change {}",
-            some_of(&draft.refreshed)
-        );
-        draft.warn("spec.template", message);
+    if let Some(stored) = stored {
+        if draft.changes_template() && stored.is_left_alone_by(workload, inputs.annotations) {
+            return Ok(draft.abandon(stored.recorded()));
+        }
+        let is_rollback = ![&Record::default(), &stored.record].contains(&&sent);
+        if is_rollback && !draft.refreshed.is_empty() {
+            let message = format!(
+                "a rollback reverts no hook value; to go back, change {}",
+                some_of(&draft.refreshed)
+            );
+            draft.warn("spec.template", message);
+        }
     }
-    draft.finish(&before)
+    draft.finish(&sent)
+}
+
+/// The place of each string that was set by hand, with the text that the hooks had rendered there.
+pub fn overridden(record: &str) -> BTreeMap<String, String> {
+    Record::parse(record).unwrap_or_default().overridden
+}
+
+/// The placeholders that a workload's manifest holds, by its record.
+pub fn recorded_placeholders(record: &str) -> BTreeSet<String> {
+    let texts = Record::parse(record).unwrap_or_default().text;
+    let names = texts.iter().flat_map(|text| placeholders(&text.was));
+    names.map(|(_, name)| format!("${{{name}}}")).collect()
 }

@@ -1,73 +1,95 @@
 //! Replaces `${NAME}` in the pod template's strings, and follows the variables when they change.
 //!
-//! A string that still is what the record says it became is rendered again from the user's
-//! original text. Any other string is the user's, and is rendered as it stands.
+//! A string that the record knows is rendered again from the user's original text. Any other string
+//! is the user's, and is rendered as it stands.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use json_patch::jsonptr::Pointer as PointerRef;
+use std::collections::BTreeSet;
 
 use super::digest::fnv1;
 use super::draft::Draft;
+use super::originals::{MAX_STRINGS, Originals, StoredStrings};
 use super::record::{Record, Substitution};
-use super::variables::{MAX_GROWTH, placeholders};
+use super::variables::{MAX_GROWTH, placeholders, spend};
 use super::{Inputs, TooLarge, proxy, topology};
 use crate::model::patch::Pointer;
 use crate::model::text::has_byte;
 use crate::model::tree::Cursor;
 
-const MAX_STRINGS: usize = 1000;
-
-pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) -> Result<(), TooLarge> {
+pub fn render(
+    draft: &mut Draft,
+    before: &Record,
+    originals: &Originals,
+    inputs: &Inputs,
+) -> Result<(), TooLarge> {
     let template = draft.template();
-    let mut originals = BTreeMap::new();
-    for recorded in before.text.iter().take(MAX_STRINGS) {
-        if let Some(found) = locate(template, recorded, &originals) {
-            originals.insert(found.id(), recorded.was.as_str());
-        }
-    }
+    let stored = inputs.kept().map(StoredStrings::of);
     // A proxy URL that happens to hold `${NAME}` is not the user's text.
     let injected: BTreeSet<usize> = proxy::injected_values(draft, before).map(Cursor::id).collect();
 
     let mut substituted = Vec::new();
+    let mut overridden = originals.overridden.clone();
     let mut room = MAX_GROWTH;
     let mut pointers = PerParent(None);
     for (at, current) in template.strings() {
-        let remembered = originals.get(&at.id()).copied();
-        let original = remembered.unwrap_or(current);
+        let remembered = originals.rendered.get(&at.id());
+        let original = remembered.map_or(current, |remembered| remembered.text);
         if !has_byte(original, |byte| byte == b'$') || injected.contains(&at.id()) {
             continue;
         }
-        if let Some(name) = remembered.and_then(|original| lost_variable(original, current, inputs))
-        {
+        let lost = remembered.and_then(|_| lost_variable(original, current, inputs));
+        if let Some(name) = lost {
             draft.warn(
                 at.field(),
                 format!("${{{name}}} no longer has a value, so the last one stays"),
             );
-        } else if let Some(rendered) = inputs.variables.substitute(original, &mut room)? {
-            if rendered != current {
-                draft.refreshed.extend(
-                    remembered
-                        .into_iter()
-                        .flat_map(placeholders)
-                        .map(|(_, name)| format!("${{{name}}}")),
-                );
-                let pointer = at.below(pointers.of(at, Cursor::pointer).fork());
-                draft.patch.replace(pointer, rendered.as_str());
-                draft.replaced.insert(at.id(), rendered);
+        }
+        // The workload's own variables are read from the API server, and so are never behind.
+        let kept = match &stored {
+            Some(stored) if !inputs.variables.are_own(original) => {
+                let place = place(draft, template, at);
+                stored
+                    .get(place.as_str(), original)
+                    .map(|(text, rewrites)| (text.to_owned(), rewrites))
             }
+            _ => None,
+        };
+        let unchanged =
+            || (current.to_owned(), remembered.and_then(|remembered| remembered.rewrites));
+        let (rendered, rewrites) = if let Some((text, rewrites)) = kept {
+            spend(&mut room, &text)?;
+            (text, rewrites)
+        } else if lost.is_some() {
+            unchanged()
         } else {
-            continue;
+            match (
+                inputs.variables.substitute(original, &mut room)?,
+                remembered.and_then(|remembered| remembered.rewrites),
+            ) {
+                (Some(rendered), Some(rewritten)) if fnv1(&rendered) == rewritten => unchanged(),
+                (Some(rendered), _) => (rendered, None),
+                (None, _) => continue,
+            }
+        };
+        if rendered != current {
+            if remembered.is_some() {
+                draft
+                    .refreshed
+                    .extend(placeholders(original).map(|(_, name)| format!("${{{name}}}")));
+            }
+            let pointer = at.below(pointers.of(at, Cursor::pointer).fork());
+            draft.patch.replace(pointer, rendered.as_str());
+            draft.replaced.insert(at.id(), rendered);
         }
         if substituted.len() == MAX_STRINGS {
             return Err(TooLarge(format!("more than {MAX_STRINGS} strings hold placeholders")));
         }
-        substituted.push((at, original));
+        overridden.remove(&at.id());
+        substituted.push((at, original, rewrites));
     }
 
     // Names may hold placeholders too, so places are described only once all are rendered.
     let mut places = PerParent(None);
-    for (at, original) in substituted {
+    for (at, original, rewrites) in substituted {
         if !topology::removes(draft, at, inputs) {
             let (above, of) = places.of(at, |parent| {
                 (place(draft, template, parent), parent.is_list().then(|| parent.items().count()))
@@ -76,10 +98,13 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) -> Result<(),
                 at: at.below(above.fork()).into(),
                 was: original.to_owned(),
                 is: fnv1(draft.text(at).unwrap_or_default()),
+                rewrites,
                 of: *of,
             });
         }
     }
+    draft.record.overridden =
+        overridden.into_values().map(|(place, text)| (place.to_owned(), text.to_owned())).collect();
     Ok(())
 }
 
@@ -115,42 +140,4 @@ fn place<'t>(draft: &Draft<'t>, template: Cursor, at: Cursor<'t>) -> Pointer {
         Some(name) => above.key(name),
         None => at.below(above),
     }
-}
-
-/// Where a recorded string is now, unless the user has edited it.
-fn locate<'t>(
-    template: Cursor<'t>,
-    recorded: &Substitution,
-    taken: &BTreeMap<usize, &str>,
-) -> Option<Cursor<'t>> {
-    let is_it = |at: Cursor| {
-        at.text().is_some_and(|text| fnv1(text) == recorded.is) && !taken.contains_key(&at.id())
-    };
-    descend(template, PointerRef::parse(&recorded.at).ok()?, recorded.of, &is_it)
-}
-
-fn descend<'t>(
-    from: Cursor<'t>,
-    path: &PointerRef,
-    length: Option<usize>,
-    is_it: &dyn Fn(Cursor) -> bool,
-) -> Option<Cursor<'t>> {
-    let Some((token, rest)) = path.split_front() else { return is_it(from).then_some(from) };
-    let token = token.decoded();
-    let follow = |child| descend(child, rest, length, is_it);
-    if !from.is_list() {
-        return Some(from.get(&token)).filter(|child| child.exists()).and_then(follow);
-    }
-    // Names can repeat, as when one volume is mounted twice.
-    let by_name =
-        from.items().filter(|item| item.get("name").text() == Some(&token)).find_map(follow);
-    let by_index = || {
-        from.items()
-            .nth(token.parse().ok()?)
-            .filter(|item| item.get("name").text().is_none())
-            .and_then(follow)
-    };
-    // An argument moves when others come or go. In a list of the same length, it was edited.
-    let resized = || rest.is_root() && length.is_some_and(|length| length != from.items().count());
-    by_name.or_else(by_index).or_else(|| resized().then(|| from.items().find_map(follow))?)
 }

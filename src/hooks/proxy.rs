@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::Inputs;
 use super::annotations::INJECT_PROXY;
 use super::digest::fnv1;
 use super::draft::Draft;
 use super::record::Record;
+use super::{Inputs, Stored};
 use crate::model::tree::Cursor;
 
 /// In the order that they are appended.
@@ -26,10 +26,10 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
             .get("env")
             .items()
             .partition(|variable| is_injected(*variable, container, before));
-        let proxy = if is_named { inputs.facts.proxy } else { None };
-        let wanted: Vec<(&str, &String)> = NAMES
+        let values = if is_named { values(&name, inputs) } else { [""; 3] };
+        let wanted: Vec<(&str, &str)> = NAMES
             .into_iter()
-            .zip(proxy.into_iter().flat_map(|proxy| [&proxy.https, &proxy.http, &proxy.except]))
+            .zip(values)
             .filter(|(name, value)| {
                 !value.is_empty()
                     && !theirs.iter().any(|set| draft.text(set.get("name")) == Some(name))
@@ -53,7 +53,7 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
         {
             for (variable, (_, value)) in ours.iter().zip(wanted) {
                 if variable.get("value").text() != Some(value) {
-                    draft.patch.replace(variable.get("value").pointer(), value.as_str());
+                    draft.patch.replace(variable.get("value").pointer(), value);
                 }
             }
         } else {
@@ -65,6 +65,38 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
             );
         }
     }
+}
+
+/// What each of [`NAMES`] is to be in a container that asks for the proxy. Empty is not set.
+fn values<'a>(name: &str, inputs: &Inputs<'a>) -> [&'a str; 3] {
+    let proxy = inputs.facts.proxy;
+    let mut values = proxy.map_or([""; 3], |proxy| [&*proxy.https, &proxy.http, &proxy.except]);
+    let had_asked = |stored: &&Stored| {
+        stored.kept.as_ref().is_some_and(|kept| kept.proxy_containers.contains(name))
+    };
+    let Some(stored) = inputs.kept().filter(had_asked) else { return values };
+    let mut containers = ["initContainers", "containers"]
+        .into_iter()
+        .flat_map(|list| stored.template().get("spec").get(list).items());
+    let Some(container) = containers.find(|container| container.get("name").text() == Some(name))
+    else {
+        return values;
+    };
+    for (name, value) in NAMES.into_iter().zip(&mut values) {
+        match container
+            .get("env")
+            .items()
+            .find(|variable| variable.get("name").text() == Some(name))
+        {
+            None => *value = "",
+            Some(variable) if is_injected(variable, container, &stored.record) => {
+                *value = variable.get("value").text().unwrap_or_default();
+            }
+            // The user's own took its place, so there is none to keep.
+            Some(_) => {}
+        }
+    }
+    values
 }
 
 /// The values that an earlier rendering added, and that nobody has edited since.

@@ -11,12 +11,15 @@ use serde::{Deserialize, Serialize};
 pub const ANNOTATION: &str = "plimsoll.dev/applied";
 const VERSION: u32 = 1;
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     v: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub text: Vec<Substitution>,
+    /// The strings that someone has since set by hand, by place, with the text that they had.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub overridden: BTreeMap<String, String>,
     /// The fingerprint of each proxy variable that was added, by container.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, BTreeMap<String, u32>>,
@@ -37,7 +40,7 @@ pub struct Record {
 }
 
 /// One string whose placeholders were replaced.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Substitution {
     /// A JSON pointer from the pod template, with an item's `name` in place of its index.
     pub at: String,
@@ -45,6 +48,9 @@ pub struct Substitution {
     pub was: String,
     /// The fingerprint of the text that replaced it.
     pub is: u32,
+    /// If another webhook rewrote that text, the fingerprint of what the hooks had made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewrites: Option<u32>,
     /// For an item of a list of strings, the length of that list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub of: Option<usize>,
@@ -60,6 +66,18 @@ impl Record {
     pub fn parse(annotation: &str) -> Option<Self> {
         serde_json::from_str(annotation).ok().filter(|record: &Self| record.v == VERSION)
     }
+
+    /// Fills in what an update has dropped from the stored record, but for strings.
+    pub fn completed_by(&self, stored: &Self) -> Self {
+        let mut whole = Self { text: Vec::new(), overridden: BTreeMap::new(), ..stored.clone() };
+        whole.env.extend(self.env.clone());
+        whole.ca_mounts.extend(self.ca_mounts.clone());
+        whole.hashes.extend(self.hashes.clone());
+        whole.node_selector.extend(self.node_selector.clone());
+        whole.ca_volume = self.ca_volume.clone().or(whole.ca_volume);
+        whole.replicas = self.replicas.or(whole.replicas);
+        whole
+    }
 }
 
 impl Default for Record {
@@ -67,6 +85,7 @@ impl Default for Record {
         Self {
             v: VERSION,
             text: Vec::new(),
+            overridden: BTreeMap::new(),
             env: BTreeMap::new(),
             ca_volume: None,
             ca_mounts: BTreeSet::new(),

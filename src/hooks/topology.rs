@@ -1,4 +1,4 @@
-//! Fits a Deployment to the control plane: where its pods may run, and how many there are.
+//! Fits a Deployment or StatefulSet to the control plane: where its pods may run, and how many there are.
 
 use super::Inputs;
 use super::draft::{Draft, Entries};
@@ -9,33 +9,52 @@ use crate::model::patch::pointer;
 use crate::model::tree::Cursor;
 
 pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
-    if inputs.annotations.is_deployment {
-        node_selector(draft, before, inputs.facts.topology);
+    if inputs.annotations.has_replicas {
+        node_selector(draft, before, inputs);
     }
     if inputs.annotations.replicas_by_topology {
-        replicas(draft, before.replicas, inputs.facts.topology);
+        let kept =
+            inputs.kept().and_then(|stored| stored.record.replicas).map(|replicas| replicas.is);
+        let fitting = |topology| if topology == Topology::HighlyAvailable { 2 } else { 1 };
+        replicas(
+            draft,
+            before.replicas,
+            kept.filter(|kept| (1..=2).contains(kept)).or(inputs.facts.topology.map(fitting)),
+        );
     }
 }
 
 /// Whether this string is in an entry that [`render`] takes out.
 pub fn removes(draft: &Draft, at: Cursor, inputs: &Inputs) -> bool {
-    inputs.annotations.is_deployment
-        && inputs.facts.topology == Some(Topology::External)
-        && ROLE_LABELS.iter().any(|role| draft.pod().get("nodeSelector").get(role).id() == at.id())
+    inputs.annotations.has_replicas
+        && ROLE_LABELS.iter().any(|role| {
+            draft.pod().get("nodeSelector").get(role).id() == at.id()
+                && is_external(role, inputs) == Some(true)
+        })
+}
+
+/// As the stored workload was rendered, where it shows that. `None` if it is unknown.
+fn is_external(role: &str, inputs: &Inputs) -> Option<bool> {
+    match inputs.kept() {
+        Some(stored) if stored.template().get("spec").get("nodeSelector").get(role).exists() => {
+            Some(false)
+        }
+        Some(stored) if stored.record.node_selector.contains_key(role) => Some(true),
+        _ => inputs.facts.topology.map(|topology| topology == Topology::External),
+    }
 }
 
 /// An external control plane has no Nodes to select.
-fn node_selector(draft: &mut Draft, before: &Record, topology: Option<Topology>) {
+fn node_selector(draft: &mut Draft, before: &Record, inputs: &Inputs) {
     let mut entries = Entries::new();
     for role in ROLE_LABELS {
         let present = draft.text(draft.pod().get("nodeSelector").get(role)).map(str::to_owned);
-        match (topology, present, before.node_selector.get(role).cloned()) {
-            (Some(Topology::External), Some(value), _)
-            | (Some(Topology::External) | None, None, Some(value)) => {
+        match (is_external(role, inputs), present, before.node_selector.get(role).cloned()) {
+            (Some(true), Some(value), _) | (Some(true) | None, None, Some(value)) => {
                 entries.insert(role.to_owned(), None);
                 draft.record.node_selector.insert(role.to_owned(), value);
             }
-            (Some(_), None, Some(removed)) => {
+            (Some(false), None, Some(removed)) => {
                 entries.insert(role.to_owned(), Some(removed));
                 draft.refreshed.insert("the topology".to_owned());
             }
@@ -45,17 +64,16 @@ fn node_selector(draft: &mut Draft, before: &Record, topology: Option<Topology>)
     draft.edit_map(draft.pod(), &["nodeSelector"], entries);
 }
 
-fn replicas(draft: &mut Draft, before: Option<Replicas>, topology: Option<Topology>) {
+fn replicas(draft: &mut Draft, before: Option<Replicas>, wanted: Option<i64>) {
     let sent = draft.workload.get("spec").get("replicas").integer();
     // The API server's default, which it fills in before any webhook sees the object.
     let current = sent.unwrap_or(1);
     // A number that is neither the manifest's nor ours is someone scaling by hand.
     let scaled = before.is_some_and(|Replicas { was, is }| current != was && current != is);
-    if scaled || topology.is_none() {
+    let (false, Some(wanted)) = (scaled, wanted) else {
         draft.record.replicas = before;
         return;
-    }
-    let wanted = if topology == Some(Topology::HighlyAvailable) { 2 } else { 1 };
+    };
     draft.record.replicas =
         Some(Replicas { was: before.map_or(current, |before| before.was), is: wanted });
     if sent != Some(wanted) {

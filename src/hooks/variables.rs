@@ -40,6 +40,14 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     })
 }
 
+/// Takes a value's bytes out of what is left of [`MAX_GROWTH`].
+pub fn spend(room: &mut usize, value: &str) -> Result<(), TooLarge> {
+    *room = room.checked_sub(value.len()).ok_or_else(|| {
+        TooLarge(format!("the placeholders' values come to more than {} MiB", MAX_GROWTH >> 20))
+    })?;
+    Ok(())
+}
+
 /// The values that placeholders take for one workload.
 #[derive(Clone, Copy)]
 pub struct Variables<'a> {
@@ -70,6 +78,11 @@ impl<'a> Variables<'a> {
         }
     }
 
+    /// Whether the workload's own variables have a value for every placeholder in the text.
+    pub fn are_own(&self, text: &str) -> bool {
+        placeholders(text).all(|(_, name)| self.own.is_some_and(|own| own.contains_key(name)))
+    }
+
     /// The text with its placeholders replaced, or `None` if none has a value. A value is never
     /// scanned for placeholders of its own. The values' bytes are taken out of `room`.
     pub fn substitute(&self, text: &str, room: &mut usize) -> Result<Option<String>, TooLarge> {
@@ -78,12 +91,7 @@ impl<'a> Variables<'a> {
         for (span, value) in
             placeholders(text).filter_map(|(span, name)| Some((span, self.get(name)?)))
         {
-            *room = room.checked_sub(value.len()).ok_or_else(|| {
-                TooLarge(format!(
-                    "the placeholders' values come to more than {} MiB",
-                    MAX_GROWTH >> 20
-                ))
-            })?;
+            spend(room, value)?;
             rendered.extend([text.get(copied..span.start).unwrap_or_default(), value]);
             copied = span.end;
         }

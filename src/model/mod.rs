@@ -5,6 +5,7 @@ pub mod event;
 pub mod finding;
 pub mod json;
 mod key;
+pub mod managed_fields;
 pub mod meta;
 pub mod nearest;
 mod object_id;

@@ -90,6 +90,9 @@ pub const DEPLOYMENTS: &Resource = &Resource::namespaced("apps", "v1", "Deployme
 pub const STATEFUL_SETS: &Resource =
     &Resource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
 
+/// The kinds that can ask for hooks.
+pub const WORKLOADS: [&Resource; 3] = [DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS];
+
 pub const CSI_DRIVERS: &Resource =
     &Resource::cluster("storage.k8s.io", "v1", "CSIDriver", "csidrivers");
 pub const CAPACITIES: &Resource =

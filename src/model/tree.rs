@@ -32,13 +32,13 @@ struct Node<'a> {
 }
 
 /// How a value is reached from its parent.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Step<'a> {
     Key(Cow<'a, str>),
     Index(usize),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Content<'a> {
     Map,
     List,
@@ -92,6 +92,20 @@ impl<'t> Cursor<'t> {
     pub fn strings(self) -> impl Iterator<Item = (Self, &'t str)> {
         let end = self.node().map_or(0, |node| node.end);
         (self.at..end).filter_map(move |at| Some((self.to(at), self.to(at).text()?)))
+    }
+
+    /// Whether both hold the same values, in the same order. The API server always writes one order.
+    pub fn holds_the_same_as(self, other: Cursor) -> bool {
+        fn shape<'t>(
+            top: Cursor<'t>,
+        ) -> impl Iterator<Item = (&'t Step<'t>, &'t Content<'t>, usize)> {
+            let nodes = top.node().and_then(|node| top.nodes.get(top.at..node.end));
+            nodes
+                .into_iter()
+                .flatten()
+                .map(move |node| (&node.step, &node.content, node.end - top.at))
+        }
+        shape(self).eq(shape(other))
     }
 
     pub fn parent(self) -> Option<Self> {

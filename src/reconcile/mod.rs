@@ -13,6 +13,7 @@ mod hive;
 mod leader;
 mod manager;
 mod nudge;
+pub mod superseded;
 #[cfg(test)]
 mod tests;
 mod workload_hooks;
@@ -28,7 +29,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::controller::run;
+use self::controller::{Controller, run};
 pub use self::driver::Inputs as DriverInputs;
 pub use self::leader::{Election, LEASE as LEADER_LEASE};
 use self::manager::Manager;
@@ -39,36 +40,42 @@ use crate::config::ControllerName;
 use crate::config::reload::{self, Live};
 use crate::driver::owner::DriverKind;
 use crate::metrics::{Counters, Durations, Metrics};
-use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS};
+use crate::model::resource::WORKLOADS;
 
 /// Each controller has a task of its own, so that none can delay the renewal of the lease.
 fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) {
-    let manager = || manager.clone();
+    fn spawn<C: Controller + 'static>(
+        name: ControllerName,
+        manager: &Arc<Manager>,
+        tasks: &mut JoinSet<()>,
+        new: impl FnOnce(Arc<Manager>) -> C,
+    ) {
+        tasks.spawn(run(name, manager.clone(), new(manager.clone())));
+    }
     match name {
         ControllerName::DefaultClass => {
-            tasks.spawn(run(name, manager(), default_class::DefaultClass::new(manager())))
+            spawn(name, manager, tasks, default_class::DefaultClass::new)
         }
         ControllerName::WorkloadHooks => {
-            let hooks = |resource| workload_hooks::WorkloadHooks { manager: manager(), resource };
-            tasks.spawn(run(name, manager(), hooks(DEPLOYMENTS)));
-            tasks.spawn(run(name, manager(), hooks(DAEMON_SETS)))
+            for resource in WORKLOADS {
+                spawn(name, manager, tasks, |manager| workload_hooks::WorkloadHooks {
+                    manager,
+                    resource,
+                });
+            }
         }
-        ControllerName::Capacity => {
-            tasks.spawn(run(name, manager(), capacity::Sweeper::new(manager())))
-        }
-        ControllerName::Audit => tasks.spawn(run(name, manager(), audit::Auditor::new(manager()))),
+        ControllerName::Capacity => spawn(name, manager, tasks, capacity::Sweeper::new),
+        ControllerName::Audit => spawn(name, manager, tasks, audit::Auditor::new),
         ControllerName::Drivers => {
-            tasks.spawn(run(name, manager(), driver::Engine::new(manager(), DriverKind::Managed)))
+            spawn(name, manager, tasks, |manager| driver::Engine::new(manager, DriverKind::Managed))
         }
         ControllerName::IbmBlockCsi => {
-            let engine = |kind| driver::Engine::new(manager(), kind);
-            tasks.spawn(run(name, manager(), engine(DriverKind::IbmBlockCsi)));
-            tasks.spawn(run(name, manager(), engine(DriverKind::HostDefiner)))
+            for kind in [DriverKind::IbmBlockCsi, DriverKind::HostDefiner] {
+                spawn(name, manager, tasks, |manager| driver::Engine::new(manager, kind));
+            }
         }
-        ControllerName::Hive => {
-            tasks.spawn(run(name, manager(), hive::ClusterDeployments(manager())))
-        }
-    };
+        ControllerName::Hive => spawn(name, manager, tasks, hive::ClusterDeployments),
+    }
 }
 
 /// What outlasts a spell of leadership.
@@ -117,7 +124,11 @@ impl Reconciler {
                 }
             }
         };
-        stopping.run_until_cancelled(leading).await;
+        tokio::select! {
+            () = stopping.cancelled() => {}
+            () = leading => {}
+            never = superseded::announce(&this.cluster, config.clone()) => match never {},
+        }
         election.resign().await;
     }
 

@@ -1,25 +1,34 @@
 //! The `workload-hooks` controller: renders a workload again when what it was rendered from changes.
+//!
+//! It sends an empty patch and lets the webhook render, as what a webhook changes belongs to no field
+//! manager. Writing the fields from here would make the user's next server-side apply conflict.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, ensure};
 use futures::Stream;
-use kube::Resource as _;
-use kube::api::DynamicObject;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
 
-use super::Manager;
 use super::controller::{Controller, Dependencies, Requeue};
-use super::nudge::{nudge, rehearse};
-use crate::cluster::api;
+use super::{Manager, superseded};
+use crate::cluster::{Backoff, api};
+use crate::config::Mode;
 use crate::hooks::{self, Facts};
 use crate::model::event::Event;
-use crate::model::resource::{DEPLOYMENTS, Resource};
+use crate::model::meta::MetaOnly;
+use crate::model::resource::Resource;
 use crate::model::text::some_of;
-use crate::model::{Key, Selection};
+use crate::model::{Key, Selection, json};
+use crate::rules::Request;
 use crate::rules::table::WORKLOAD_HOOKS;
+use crate::rules::workload::{self, Rendering};
 use crate::snapshot::{HookedWorkload, fingerprint};
 
+/// The longest wait before looking again whether a new configuration has reached every replica.
+const CATCH_UP: Duration = Duration::from_secs(10);
+const TIME_TO_RENDER: Duration = Duration::from_secs(10);
 /// For sources past the limit of what is watched.
 const RESYNC: Duration = Duration::from_mins(5);
 
@@ -29,6 +38,10 @@ pub struct WorkloadHooks {
 }
 
 impl Controller for WorkloadHooks {
+    fn backoff(&self) -> Backoff {
+        Backoff::new(Duration::from_millis(250), CATCH_UP)
+    }
+
     fn triggers(&self) -> impl Stream<Item = Key> + Send {
         self.manager.snapshot_changes(|snapshot| {
             let facts =
@@ -37,37 +50,41 @@ impl Controller for WorkloadHooks {
                 let hashes = sources.iter().map(|source| Some(&snapshot.digest(source)?.hash));
                 fingerprint((revision, facts, hashes.collect::<Vec<_>>()))
             };
-            let workloads = if self.resource == DEPLOYMENTS {
-                &snapshot.hooked_deployments
-            } else {
-                &snapshot.hooked_daemon_sets
-            };
-            workloads.iter().map(|(key, workload)| (key.clone(), inputs(workload))).collect()
+            let workloads = snapshot.hooked_workloads.get(self.resource).into_iter().flatten();
+            workloads.map(|(key, workload)| (key.clone(), inputs(workload))).collect()
         })
     }
 
     async fn reconcile(&self, key: &Key, _: &mut Dependencies) -> anyhow::Result<Requeue> {
         let Self { manager, resource } = self;
+        if WORKLOAD_HOOKS.mode(&manager.config, &key.namespace, None) != Mode::Enforce {
+            return Ok(None);
+        }
         let Some(workload) = self.read(key).await? else { return Ok(None) };
-        let due = rehearse(manager, &WORKLOAD_HOOKS, resource, &workload).await?.patch;
-        if due.is_empty() {
+        let MetaOnly { metadata } = json::decode(&workload)?;
+        let Rendering { verdict, field_manager } = self.render(key, &workload).await?;
+        if verdict.patch.is_empty() || metadata.deletion_timestamp.is_some() {
             return Ok(Some(RESYNC));
         }
-        let publish = |event| {
-            manager.cluster.publish(workload.object_ref(&api::api_resource(resource)), event);
-        };
-        let stored = nudge(manager, resource, &workload).await;
+        if superseded::is_behind(&manager.cluster, &manager.config).await? {
+            return Ok(Some(CATCH_UP));
+        }
+
+        let publish =
+            |event| manager.cluster.publish(resource.reference(key, &metadata.uid), event);
+        let stored =
+            manager.gateway.nudge(&resource.at(&key.namespace, &key.name), &field_manager).await;
+        let stored = api::unless_not_found(stored).map_err(api::without_values);
         let stored = stored
             .inspect_err(|error| publish(Event::warning("HooksNotApplied", api::explain(error))));
         let Some(stored) = stored? else { return Ok(None) };
-        // The replica that answered may have been behind, or the webhook may not be registered.
-        if !rehearse(manager, &WORKLOAD_HOOKS, resource, &stored).await?.patch.is_empty() {
-            bail!(
-                "the webhook did not render the workload; plimsoll doctor checks its registration"
-            );
-        }
-        if stored.metadata.resource_version != workload.metadata.resource_version {
-            let fields = some_of(due.paths().filter(|path| path.starts_with("/spec")));
+        ensure!(
+            self.render(key, &stored).await?.verdict.patch.is_empty(),
+            "the webhook did not render the workload: the replica that answered has other values so far, \
+             or the webhook is not registered, which plimsoll doctor checks"
+        );
+        let fields = some_of(verdict.patch.paths().filter(|path| path.starts_with("/spec")));
+        if !fields.is_empty() {
             publish(Event::normal(
                 "HooksApplied",
                 format!("Rendered again with current values: {fields}"),
@@ -79,9 +96,20 @@ impl Controller for WorkloadHooks {
 
 impl WorkloadHooks {
     /// By a list of one, which takes no right beyond those of the watch.
-    async fn read(&self, key: &Key) -> anyhow::Result<Option<DynamicObject>> {
+    async fn read(&self, key: &Key) -> kube::Result<Option<Box<RawValue>>> {
         let selection = Selection { label: Some(hooks::LABEL_SELECTOR), ..Selection::one(key) };
-        let found = self.manager.cluster.list(self.resource, &selection).await?;
-        Ok(found.first().map(|(_, workload)| serde_json::from_str(workload.get())).transpose()?)
+        Ok(self
+            .manager
+            .cluster
+            .list(self.resource, &selection)
+            .await?
+            .pop()
+            .map(|(_, workload)| workload))
+    }
+
+    async fn render(&self, key: &Key, workload: &RawValue) -> anyhow::Result<Rendering> {
+        let request = Request::create(self.resource, key, workload);
+        let mut evaluation = self.manager.pipeline.begin(&request, Instant::now() + TIME_TO_RENDER);
+        evaluation.ask(workload::refreshed).await.context(WORKLOAD_HOOKS.name)
     }
 }

@@ -47,7 +47,7 @@ impl<'a> Context<'a> {
         Ok(json::decode(object.text().map_err(|error| Halt::Undecided(json::cause(&error)))?)?)
     }
 
-    /// The request's Deployment or DaemonSet. Unlike [`object`](Self::object), it needs no parse.
+    /// The request's workload. Unlike [`object`](Self::object), it needs no parse.
     pub fn workload(&self) -> Result<Cow<'a, Tree<'a>>, Halt> {
         match &self.request.object {
             Some(Object::Workload { tree, .. }) => Ok(Cow::Borrowed(tree)),

@@ -13,7 +13,7 @@ mod rule;
 pub mod storage_class;
 pub mod table;
 mod verdict;
-mod workload;
+pub mod workload;
 
 pub use self::context::{Context, Fetched};
 pub use self::lookup::{Answer, Answers, Lookup};

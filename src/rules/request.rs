@@ -50,6 +50,8 @@ pub struct Request<'a, O = Option<Object<'a>>> {
     pub old_object: Option<&'a RawValue>,
     #[serde(deserialize_with = "null_as_default")]
     pub dry_run: bool,
+    #[serde(deserialize_with = "null_as_default")]
+    pub options: Options,
 }
 
 #[derive(Debug)]
@@ -70,6 +72,12 @@ struct ResourceName<'a> {
     group: Cow<'a, str>,
     #[serde(borrow)]
     resource: Cow<'a, str>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    pub field_manager: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -121,6 +129,7 @@ impl<'a> Request<'a, Option<Tree<'a>>> {
             object: self.object.map(|tree| Object::Workload { tree, review }),
             old_object: self.old_object,
             dry_run: self.dry_run,
+            options: self.options,
         }
     }
 }
@@ -142,6 +151,7 @@ impl<'a> Request<'a> {
     }
 
     /// The same request, as an update of `stored`.
+    #[cfg(test)]
     pub fn updating(self, stored: &'a RawValue) -> Self {
         Self { operation: Operation::Update, old_object: Some(stored), ..self }
     }

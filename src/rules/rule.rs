@@ -5,7 +5,7 @@ use super::{Context, Operation, Outcome, Phase, Request};
 use crate::config::{Config, FailurePolicy, Mode};
 use crate::hooks;
 use crate::model::Selection;
-use crate::model::resource::{DAEMON_SETS, DEPLOYMENTS, PODS, Resource};
+use crate::model::resource::{PODS, Resource, WORKLOADS};
 
 pub type Check = fn(&Context) -> Outcome;
 
@@ -30,12 +30,20 @@ pub struct Route {
     pub phase: Phase,
     pub resources: &'static [&'static Resource],
     pub operations: &'static [Operation],
-    /// It sees only objects that opt in to hooks, before or after the request.
-    pub hooked_only: bool,
+    pub objects: Objects,
     /// CEL that spares needless calls. Rules must not count on it: `plimsoll check` has no CEL.
     pub condition: Option<&'static str>,
     pub reserves: bool,
     pub failure_policy: fn(&Config) -> FailurePolicy,
+}
+
+/// Which objects a route sees, by the hooks' label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objects {
+    All,
+    /// Those that have it before or after the request.
+    Hooked,
+    Unhooked,
 }
 
 /// The objects of one resource that an audit lists.
@@ -138,7 +146,7 @@ impl Route {
             phase,
             resources,
             operations,
-            hooked_only: false,
+            objects: Objects::All,
             condition: None,
             reserves: false,
             failure_policy,
@@ -147,8 +155,8 @@ impl Route {
 
     /// Admitting one of these unrendered would roll out pods whose image is `${DRIVER_IMAGE}`.
     pub(super) const fn workloads(phase: Phase) -> Self {
-        let route = Self::new("workloads", phase, &[DEPLOYMENTS, DAEMON_SETS], &[Create, Update]);
-        Self { hooked_only: true, failure_policy: |_| FailurePolicy::Fail, ..route }
+        let route = Self::new("workloads", phase, &WORKLOADS, &[Create, Update]);
+        Self { objects: Objects::Hooked, failure_policy: |_| FailurePolicy::Fail, ..route }
     }
 
     /// While releases are verified, an outage must not let an unsigned one in.
@@ -158,6 +166,11 @@ impl Route {
             None => FailurePolicy::Ignore,
         };
         Self { failure_policy, ..self }
+    }
+
+    /// The hooked ones reach the same rules through the route of the workloads.
+    pub(super) const fn unless_hooked(self) -> Self {
+        Self { objects: Objects::Unhooked, ..self }
     }
 
     pub(super) const fn when(self, condition: &'static str) -> Self {

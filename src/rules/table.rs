@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::Operation::{Create, Delete, Update};
 use super::Phase::{Mutate, Validate};
-pub use super::rule::{AuditScope, Check, Route, Rule};
+pub use super::rule::{AuditScope, Check, Objects, Route, Rule};
 use crate::config::Names;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
@@ -56,11 +56,16 @@ pub static RULES: &[&Rule] = &[
     .auditing(&[
         (AuditScope::hooked(DEPLOYMENTS), workload::stored_placeholder),
         (AuditScope::hooked(DAEMON_SETS), workload::stored_placeholder),
+        (AuditScope::hooked(STATEFUL_SETS), workload::stored_placeholder),
     ])
     .failing_closed()
     .unconditional(),
     &Rule::advisory("rollout-can-finish", &[(&WORKLOAD_CHECKS, workload::rollout_can_finish)])
-        .auditing(&[(AuditScope::hooked(DEPLOYMENTS), workload::rollout_can_finish)]),
+        .auditing(&[
+            (AuditScope::hooked(DEPLOYMENTS), workload::rollout_can_finish),
+            (AuditScope::hooked(DAEMON_SETS), workload::rollout_can_finish),
+            (AuditScope::hooked(STATEFUL_SETS), workload::rollout_can_finish),
+        ]),
 ];
 
 pub static DEFAULT_CLASS: Rule = Rule::enforced(
@@ -85,6 +90,7 @@ pub static WORKLOAD_HOOKS: Rule =
         .auditing(&[
             (AuditScope::hooked(DEPLOYMENTS), workload::hooks_are_current),
             (AuditScope::hooked(DAEMON_SETS), workload::hooks_are_current),
+            (AuditScope::hooked(STATEFUL_SETS), workload::hooks_are_current),
         ])
         .failing_closed();
 pub static DRIVER_SPEC: Rule =
@@ -130,7 +136,8 @@ static NEW_PODS: Route = Route::new("pods", Mutate, &[PODS], &[Create]).when(cap
 static POD_CHECKS: Route =
     Route::new("pods", Validate, &[PODS], &[Create]).when(capacity::HAS_CLAIMS);
 static NEW_STATEFUL_SETS: Route = Route::new("statefulsets", Validate, &[STATEFUL_SETS], &[Create])
-    .when("has(object.spec.volumeClaimTemplates)");
+    .when("has(object.spec.volumeClaimTemplates)")
+    .unless_hooked();
 static WORKLOADS: Route = Route::workloads(Mutate);
 static WORKLOAD_CHECKS: Route = Route::workloads(Validate);
 static DRIVERS: Route = Route::new(
@@ -184,10 +191,12 @@ mod tests {
             assert!(names.insert((route.phase.as_str(), route.name)), "{route:?}");
             for resource in route.resources {
                 for operation in route.operations {
-                    assert!(
-                        requests.insert((route.phase.as_str(), resource, operation.as_str())),
-                        "{route:?}"
-                    );
+                    for is_hooked in [true, false] {
+                        let unseen = if is_hooked { Objects::Unhooked } else { Objects::Hooked };
+                        let request =
+                            (route.phase.as_str(), resource, operation.as_str(), is_hooked);
+                        assert!(route.objects == unseen || requests.insert(request), "{route:?}");
+                    }
                 }
             }
         }

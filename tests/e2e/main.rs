@@ -14,6 +14,7 @@ mod drivers;
 mod free_finalizers;
 mod hive_admission;
 mod hive_controller;
+mod hooks_in_company;
 mod production;
 mod reconciler;
 mod sick_api_server;

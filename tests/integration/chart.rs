@@ -81,6 +81,9 @@ fn the_webhooks_are_those_that_plimsoll_prints_for_the_charts_configuration() {
     for values in [
         "{}",
         "releaseVerification: {configMap: keys}",
+        "hookNamespaces: []",
+        "hookNamespaces: [b, a, b]",
+        "hookNamespaces: [a, '*']",
         "controllers: [drivers, ibm-block-csi, hive]",
         "webhooks: {timeoutSeconds: 9, failurePolicy: Fail, failurePolicies: {pods: Ignore}}",
         "{webhooks: {failurePolicy: Ignore}, releaseVerification: {configMap: keys}}",

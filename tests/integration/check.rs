@@ -249,3 +249,16 @@ fn what_may_hold_credentials_is_left_out_of_the_output_with_a_note() {
     assert_eq!(output.stdout, "");
     assert_mentions(&output.stderr, &["Secret default/a is left out", "deny install-config"]);
 }
+
+#[test]
+fn a_rollout_that_cannot_finish_is_named_and_a_proxys_password_is_not() {
+    let cases = "tests/fixtures/hooks/cases";
+    let shown = |words: String| check(&words, "").succeeds().stdout;
+    assert_mentions(&shown(format!("{cases}/on-delete.yaml")), &["the pods will not roll"]);
+    let crowded =
+        shown(format!("--config {cases}/anti-affinity-config.yaml {cases}/anti-affinity.yaml"));
+    assert_mentions(&crowded, &["the new pod has no node"]);
+    let proxied =
+        shown(format!("--config {cases}/proxy-no-scheme-config.yaml {cases}/wants-proxy.json"));
+    assert!(proxied.contains("***@proxy.test:3128") && !proxied.contains("canary"), "{proxied}");
+}

@@ -372,13 +372,9 @@ webhooks:
     operations:
     - CREATE
     scope: Namespaced
-  objectSelector:
-    matchExpressions:
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   matchConditions:
+  - name: not-plimsoll
+    expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'plimsoll'
   - name: relevant
     expression: object.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral))
   failurePolicy: Ignore
@@ -414,23 +410,97 @@ webhooks:
     - CREATE
     - UPDATE
     scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
   objectSelector:
     matchExpressions:
     - key: plimsoll.dev/hooks
       operator: In
       values:
       - "true"
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   matchConditions:
   - name: not-terminating
     expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  - name: not-plimsoll
+    expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'plimsoll'
   failurePolicy: Fail
   timeoutSeconds: 5
   sideEffects: None
   reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values:
+      - any
+- name: workloads-elsewhere.plimsoll.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: plimsoll-system
+      name: plimsoll
+      path: /mutate
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/hooks
+      operator: In
+      values:
+      - "true"
+  matchConditions:
+  - name: not-terminating
+    expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  - name: not-plimsoll
+    expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'plimsoll'
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - any
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -680,13 +750,9 @@ webhooks:
     operations:
     - CREATE
     scope: Namespaced
-  objectSelector:
-    matchExpressions:
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   matchConditions:
+  - name: not-plimsoll
+    expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'plimsoll'
   - name: relevant
     expression: object.spec.?volumes.orValue([]).exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral))
   failurePolicy: Ignore
@@ -710,6 +776,12 @@ webhooks:
     operations:
     - CREATE
     scope: Namespaced
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/hooks
+      operator: NotIn
+      values:
+      - "true"
   matchConditions:
   - name: relevant
     expression: has(object.spec.volumeClaimTemplates)
@@ -745,19 +817,92 @@ webhooks:
     - CREATE
     - UPDATE
     scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
   objectSelector:
     matchExpressions:
     - key: plimsoll.dev/hooks
       operator: In
       values:
       - "true"
-    - key: app.kubernetes.io/name
-      operator: NotIn
-      values:
-      - plimsoll
   matchConditions:
   - name: not-terminating
     expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  - name: not-plimsoll
+    expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'plimsoll'
   failurePolicy: Fail
   timeoutSeconds: 5
   sideEffects: None
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values:
+      - any
+- name: workloads-elsewhere.plimsoll.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: plimsoll-system
+      name: plimsoll
+      path: /validate
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  objectSelector:
+    matchExpressions:
+    - key: plimsoll.dev/hooks
+      operator: In
+      values:
+      - "true"
+  matchConditions:
+  - name: not-terminating
+    expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  - name: not-plimsoll
+    expression: request.namespace != "plimsoll-system" || object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') != 'plimsoll'
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - any

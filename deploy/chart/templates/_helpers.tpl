@@ -1,6 +1,6 @@
 {{/* Every object has a fixed name: a cluster has one Plimsoll, and it finds its own objects by name. */}}
 
-{{/* The webhooks leave out whatever has this label, so Plimsoll's pods never wait for Plimsoll. */}}
+{{/* In this namespace the webhooks leave out whatever has this label, so Plimsoll's pods never wait for Plimsoll. */}}
 {{- define "plimsoll.selector" -}}
 app.kubernetes.io/name: plimsoll
 {{- end }}

@@ -5,7 +5,9 @@ This takes out what is off, and what Plimsoll writes at run time: `caBundle` and
 
 {{- $verifies := not (empty .Values.releaseVerification) }}
 {{- $drivers := has "drivers" .Values.controllers }}
-{{- $isUsed := dict "cluster-image-sets" $verifies }}
+{{- $hookNamespaces := include "plimsoll.hookNamespaces" . | fromJsonArray | uniq | sortAlpha }}
+{{- $someNamespaces := not (has "*" $hookNamespaces) }}
+{{- $isUsed := dict "cluster-image-sets" $verifies "workloads" (not (empty $hookNamespaces)) "workloads-elsewhere" $someNamespaces }}
 {{- $usualPolicies := $verifies | ternary (dict) (dict "new-cluster-deployments" "Ignore") }}
 
 {{- $certificate := .Values.certificate }}
@@ -34,7 +36,17 @@ This takes out what is off, and what Plimsoll writes at run time: `caBundle` and
       {{- $name := trimSuffix ".plimsoll.dev" $webhook.name }}
       {{- $_ := set $webhook "clientConfig" $client }}
       {{- $_ := set $webhook "timeoutSeconds" $settings.timeoutSeconds }}
-      {{- $_ := set $webhook "failurePolicy" (coalesce (get $settings.failurePolicies $name) $settings.failurePolicy (get $usualPolicies $name) $webhook.failurePolicy) }}
+      {{- if ne $name "workloads-elsewhere" }}
+        {{- $_ := set $webhook "failurePolicy" (coalesce (get $settings.failurePolicies $name) $settings.failurePolicy (get $usualPolicies $name) $webhook.failurePolicy) }}
+      {{- end }}
+      {{- if and $webhook.namespaceSelector $someNamespaces $hookNamespaces }}
+        {{- $_ := set (first $webhook.namespaceSelector.matchExpressions) "values" $hookNamespaces }}
+      {{- else }}
+        {{- $_ := unset $webhook "namespaceSelector" }}
+      {{- end }}
+      {{- range $webhook.matchConditions }}
+        {{- $_ := set . "expression" (replace (quote "plimsoll-system") (quote $.Release.Namespace) .expression) }}
+      {{- end }}
       {{- if dig $name true $isUsed }}{{ $webhooks = append $webhooks $webhook }}{{ end }}
     {{- end }}
     {{- $_ := set $object "webhooks" $webhooks }}

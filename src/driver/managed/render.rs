@@ -140,6 +140,7 @@ impl Renderer<'_> {
             variables: &variables,
             digests,
             stored: stored.as_ref(),
+            origin: hooks::Origin::Copy,
         };
 
         let mut body = workload.body.clone();
@@ -190,6 +191,7 @@ fn annotations<'a>(
     workload: &'a Tree,
     id: &ObjectId,
 ) -> Result<HookAnnotations<'a>, hooks::TooLarge> {
+    // An asset's StatefulSet keeps its own placement and replicas.
     HookAnnotations::read(workload.root(), &id.namespace, id.kind == "Deployment")
 }
 

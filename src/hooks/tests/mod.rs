@@ -1,12 +1,16 @@
 //! The hooks, driven through the pipeline as the API server drives them.
 
 mod properties;
+mod replicas;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::RECORD;
-use crate::admission::testing::Bench;
+use crate::admission::testing::{Bench, PATIENCE, answer, review_of};
+use crate::input::manifests::Manifest;
 use crate::model::Key;
+use crate::rules::{Operation, Phase, Request, workload};
 
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 const SECRET_HASH: &str = "operator.openshift.io/dep-csi.cloud.secret";
@@ -31,9 +35,33 @@ fn driver<'a>(workload: &'a mut Value, field: &str) -> &'a mut Value {
     &mut workload.pointer_mut(CONTAINER).unwrap()[field]
 }
 
+/// One call of the mutating webhook.
+fn call(bench: &Bench, sent: &Value, stored: Option<&Value>, field_manager: Option<&str>) -> Value {
+    let operation = if stored.is_some() { Operation::Update } else { Operation::Create };
+    // The API server has given what the client sent its field manager.
+    let mut review: Value = review_of(operation, sent, stored, "alice").parse().unwrap();
+    review["request"]["object"]["metadata"]["managedFields"] =
+        json!([{"fieldsV1": {"f:spec": {}}}]);
+    review["request"]["options"] = json!({"fieldManager": field_manager});
+    let decision =
+        bench.runtime.block_on(answer(&bench.pipeline, Phase::Mutate, &review.to_string()));
+    let mut object = sent.clone();
+    decision.patch.apply_to(&mut object).unwrap();
+    object
+}
+
+fn leaders_field_manager(leader: &Bench, stored: &Value) -> String {
+    let manifest = Manifest::new(stored).unwrap();
+    let (resource, key) = manifest.identify();
+    let request = Request::create(resource.unwrap(), &key, &manifest.json);
+    let mut evaluation = leader.pipeline.begin(&request, Instant::now() + PATIENCE);
+    leader.runtime.block_on(evaluation.ask(workload::refreshed)).unwrap().field_manager
+}
+
 /// What the controller's empty patch makes of a stored workload.
 fn refreshed(config: &str, state: &[Value], stored: &Value) -> Value {
-    Bench::new(config, state).update(stored, stored).object
+    let bench = Bench::new(config, state);
+    call(&bench, stored, Some(stored), Some(&leaders_field_manager(&bench, stored)))
 }
 
 #[test]
@@ -95,6 +123,7 @@ fn a_rendered_argument_follows_its_variable_when_it_moves_but_not_once_edited() 
     let after = |args: Value| {
         let mut edited = stored.clone();
         *driver(&mut edited, "args") = args;
+        let edited = Bench::new("variables: {N: 2}", &[]).update(&stored, &edited).object;
         driver(&mut refreshed("variables: {N: 7}", &[], &edited), "args").clone()
     };
     assert_eq!(after(json!(["2", "2", "-v=2"])), json!(["2", "7", "-v=7"]));
@@ -194,7 +223,7 @@ fn a_rollback_is_told_what_it_cannot_revert() {
         .create(&deployment(&json!({}), &json!({"image": "${I}"})))
         .object;
     let bench = Bench::new("variables: {I: v2}", &[]);
-    let current = bench.update(&old, &old).silent().object.clone();
+    let current = refreshed("variables: {I: v2}", &[], &old);
     assert_eq!(bench.update(&current, &old).warned("to go back, change ${I}").object, current);
 }
 
@@ -267,4 +296,125 @@ fn a_host_port_is_a_problem_only_for_a_deployment_that_can_surge() {
         sent["spec"]["strategy"] = strategy;
         Bench::new("", &[]).create(&sent).silent();
     }
+}
+
+#[test]
+fn a_label_edit_rolls_nothing_whatever_is_due() {
+    let annotations = json!({"plimsoll.dev/roll-on-secrets": "cloud", "config.openshift.io/inject-proxy": "driver"});
+    let sent = deployment(&annotations, &json!({"args": ["${A}"]}));
+    let secret = |data| [source("Secret", "cloud", &json!({"a": data}))];
+    let rendered = Bench::new("variables: {A: 1}", &secret("MQ==")).create(&sent).object;
+    let bench = Bench::new(&format!("{PROXIED}\nvariables: {{A: 2}}"), &secret("Mg=="));
+    // The second was stored while the rule only warned.
+    for stored in [rendered, sent] {
+        let mut edited = stored.clone();
+        edited["metadata"]["labels"]["team"] = "storage".into();
+        assert!(!bench.update(&stored, &edited).patched);
+    }
+}
+
+#[test]
+fn without_the_controller_only_applying_the_manifest_brings_new_values() {
+    let sent = deployment(&json!({}), &json!({"image": "${I}"}));
+    let stored = Bench::new("variables: {I: v1}", &[]).create(&sent).object;
+    let bench = Bench::new("{variables: {I: v2}, controllers: []}", &[]);
+    assert!(!bench.update(&stored, &stored).patched);
+    assert_eq!(*driver(&mut bench.update(&stored, &sent).object, "image"), "v2");
+}
+
+#[test]
+fn an_edit_and_a_change_of_its_own_variables_make_one_rollout() {
+    let own = |image| [source("ConfigMap", "own", &json!({"I": image}))];
+    let sent = |arg| {
+        deployment(
+            &json!({"plimsoll.dev/variables": "own"}),
+            &json!({"image": "${I}", "args": [arg]}),
+        )
+    };
+    let stored = Bench::new("", &own("v1")).create(&sent("a")).object;
+    assert_eq!(
+        *driver(&mut Bench::new("", &own("v2")).update(&stored, &sent("b")).object, "image"),
+        "v2"
+    );
+}
+
+#[test]
+fn a_record_that_an_update_drops_or_damages_is_put_back() {
+    let sent = deployment(
+        &json!({"config.openshift.io/inject-proxy": "driver"}),
+        &json!({"args": ["${LOG_LEVEL}"]}),
+    );
+    let bench = Bench::new(PROXIED, &[]);
+    let stored = bench.create(&sent).object;
+    for record in [json!(null), json!("{"), json!(r#"{"v":1}"#)] {
+        let mut damaged = stored.clone();
+        json_patch::merge(&mut damaged, &json!({"metadata": {"annotations": {RECORD: record}}}));
+        let mended = bench.update(&stored, &damaged).silent().object.clone();
+        assert_eq!(mended, stored, "{record}");
+        assert!(!refreshed("", &[], &mended).to_string().contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_stateful_set_gets_every_hook() {
+    let annotations = json!({"config.openshift.io/inject-proxy": "driver", "plimsoll.dev/replicas": "topology", "plimsoll.dev/roll-on-secrets": "cloud"});
+    let mut sent = deployment(&annotations, &json!({"args": ["${LOG_LEVEL}"]}));
+    sent["spec"]["replicas"] = 3.into();
+    sent["spec"]["template"]["spec"]["nodeSelector"] =
+        json!({"node-role.kubernetes.io/master": ""});
+    let config = "cluster: {topology: External, proxy: {httpProxy: 'http://proxy'}}";
+    let bench = Bench::new(config, &[source("Secret", "cloud", &json!({}))]);
+    let expected = bench.create(&sent).object["spec"].take();
+    sent["kind"] = "StatefulSet".into();
+    assert_ne!(expected, sent["spec"]);
+    assert_eq!(bench.create(&sent).silent().object["spec"], expected);
+}
+
+#[test]
+fn taking_the_label_off_warns_of_the_placeholders_in_the_manifest() {
+    let bench = Bench::new("variables: {DRIVER_IMAGE: v1}", &[]);
+    let unlabel = |container| {
+        let stored = bench.create(&deployment(&json!({}), &container)).object;
+        let mut sent = stored.clone();
+        sent["metadata"]["labels"] = json!({});
+        bench.update(&stored, &sent)
+    };
+    unlabel(json!({"image": "${DRIVER_IMAGE}"})).warned("rolls out ${DRIVER_IMAGE} as written");
+    unlabel(json!({})).silent();
+}
+
+#[test]
+fn a_strategy_that_holds_pods_back_earns_a_warning_even_under_enforce() {
+    let bench = Bench::new("rules: {rollout-can-finish: enforce}", &[]);
+    let create = |kind: &str, strategy| {
+        let mut sent = deployment(&json!({}), &json!({}));
+        (sent["kind"], sent["spec"]["updateStrategy"]) = (kind.into(), strategy);
+        bench.create(&sent)
+    };
+    create("DaemonSet", json!({"type": "OnDelete"})).warned("will not roll");
+    create("StatefulSet", json!({"type": "OnDelete"})).warned("will not roll");
+    create("StatefulSet", json!({"rollingUpdate": {"partition": 2}})).warned("below partition 2");
+    create("StatefulSet", json!({"rollingUpdate": {"partition": 0}})).silent();
+}
+
+#[test]
+fn anti_affinity_is_a_problem_only_when_no_node_is_left_for_the_new_pod() {
+    let node = |name: &str| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}});
+    let create = |nodes: &[Value], changes: Value| {
+        let term = json!({"labelSelector": {"matchLabels": {"app": "a"}}, "topologyKey": "kubernetes.io/hostname"});
+        let affinity =
+            json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let mut sent = deployment(&json!({}), &json!({}));
+        let template =
+            json!({"metadata": {"labels": {"app": "a"}}, "spec": {"affinity": affinity}});
+        json_patch::merge(&mut sent["spec"]["template"], &template);
+        json_patch::merge(&mut sent["spec"], &changes);
+        Bench::new("cluster: {topology: SingleReplica}", nodes).create(&sent)
+    };
+    let two = [node("a"), node("b")];
+    create(&[], json!({})).warned("the new pod has no node");
+    create(&two, json!({"replicas": 2})).warned("the new pod has no node");
+    create(&two, json!({})).silent();
+    create(&[], json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}})).silent();
+    create(&[], json!({"template": {"metadata": {"labels": {"app": "b"}}}})).silent();
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::source;
+use super::{refreshed, source};
 use crate::admission::testing::{Bench, seeded};
 
 const TEXTS: &[&str] =
@@ -66,7 +66,7 @@ fn workload() -> impl Strategy<Value = Value> {
     let selector = Just(json!({"node-role.kubernetes.io/master": "", "disk": "${A}"}));
     let pod =
         (container("one"), container("two"), maybe(selector), list(Just(json!({"name": "own"}))));
-    (maybe(annotations), maybe(metadata), pod, one_of(&["Deployment", "DaemonSet"])).prop_map(|(annotations, metadata, pod, kind)| {
+    (maybe(annotations), maybe(metadata), pod, one_of(&["Deployment", "DaemonSet", "StatefulSet"])).prop_map(|(annotations, metadata, pod, kind)| {
         let (one, two, selector, volumes) = pod;
         let pod = present([("initContainers", Some(json!([one]))), ("containers", Some(json!([two]))), ("nodeSelector", selector), ("volumes", volumes)]);
         let labels = Some(json!({"plimsoll.dev/hooks": "true"}));
@@ -132,6 +132,6 @@ proptest! {
     fn following_a_change_ends_where_a_fresh_rendering_does(sent in workload(), before in world(), after in world()) {
         let stored = Bench::new(&before.0, &before.1).create(&sent).object;
         let bench = Bench::new(&after.0, &after.1);
-        prop_assert_eq!(pruned(&bench.update(&stored, &stored).object), pruned(&bench.create(&sent).object));
+        prop_assert_eq!(pruned(&refreshed(&after.0, &after.1, &stored)), pruned(&bench.create(&sent).object));
     }
 }

@@ -13,7 +13,7 @@ use crate::driver::managed::{self, Assets, CLUSTER_CSI_DRIVERS, Renderer, Settin
 use crate::driver::object::DriverManifest;
 use crate::hooks::{Digest, Facts};
 use crate::model::Key;
-use crate::model::resource::{CONFIG_MAPS, DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
+use crate::model::resource::{CONFIG_MAPS, Resource, WORKLOADS};
 
 pub struct Inputs<'a> {
     cluster: &'a Cluster,
@@ -60,7 +60,7 @@ impl<'a> Inputs<'a> {
         }
         let mut workloads = BTreeMap::new();
         for DriverManifest { id, .. } in &drafts {
-            let mut kinds = [DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS].into_iter();
+            let mut kinds = WORKLOADS.into_iter();
             if let Some(resource) = kinds.find(|kind| id.is(kind)) {
                 let live = parse(self.get(resource, &Key::new(&id.namespace, &id.name)).await?)?;
                 workloads.extend(live.map(|live| (id.clone(), live)));

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, bail, ensure};
 use kube::api::DynamicObject;
-use kube::core::Status;
 
 use super::pass::{Pass, failure, unless_changed};
 use crate::cluster::api;
@@ -13,7 +12,6 @@ use crate::driver::object::{self, DriverManifest, Part};
 use crate::driver::owner::Owner;
 use crate::driver::plan::fields::MANAGER;
 use crate::driver::plan::{self, Writes};
-use crate::driver::refusal;
 use crate::model::ObjectId;
 use crate::model::resource::Resource;
 
@@ -218,12 +216,5 @@ async fn write(
 
 /// A failed write of `object`, fit for the status and the log.
 pub fn refused(object: &impl ToString, error: kube::Error) -> anyhow::Error {
-    let error = match error {
-        kube::Error::Api(status) => {
-            let told = Status::failure(&refusal::without_values(&status), &status.reason);
-            kube::Error::Api(told.with_code(status.code).boxed())
-        }
-        other => other,
-    };
-    anyhow::Error::new(error).context(object.to_string())
+    anyhow::Error::new(api::without_values(error)).context(object.to_string())
 }

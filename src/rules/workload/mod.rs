@@ -1,7 +1,9 @@
 //! Rules for Deployments and DaemonSets that opt in to hooks.
 
-mod checks;
+mod placeholders;
 mod render;
+mod rollout;
 
-pub use self::checks::{rollout_can_finish, stored_placeholder, unresolved_placeholder};
-pub use self::render::{hooks, hooks_are_current};
+pub use self::placeholders::{stored_placeholder, unresolved_placeholder};
+pub use self::render::{Rendering, hooks, hooks_are_current, refreshed};
+pub use self::rollout::rollout_can_finish;

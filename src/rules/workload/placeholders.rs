@@ -1,18 +1,21 @@
-//! `unresolved-placeholder` and `rollout-can-finish`: whether a rendered workload can run.
+//! `unresolved-placeholder`: whether a workload would run with `${NAME}` in place of a value.
 
 use std::collections::HashSet;
 
 use crate::hooks::{self, is_expected, placeholders};
 use crate::model::finding::{Finding, Severity};
-use crate::model::resource::DEPLOYMENTS;
+use crate::model::text::some_of;
 use crate::model::tree::{Cursor, Tree};
-use crate::rules::{Context, Halt, Outcome, Verdict};
+use crate::rules::{Context, Outcome, Verdict};
 
 pub fn unresolved_placeholder(cx: &Context) -> Outcome {
     let workload = cx.workload()?;
     let was_hooked = cx.stored.is_some_and(|stored| stored.label(hooks::LABEL) == Some("true"));
     let is_hooked = hooks::is_hooked(workload.root());
     let found: Vec<_> = unresolved(workload.root()).collect();
+    if found.is_empty() && was_hooked && !is_hooked {
+        return Ok(Vec::from_iter(left_behind(cx)).into());
+    }
     if found.is_empty() || !(is_hooked || was_hooked) {
         return Ok(Verdict::default());
     }
@@ -34,6 +37,17 @@ pub fn unresolved_placeholder(cx: &Context) -> Outcome {
         message: format!("{placeholder} has no value; {advice}"),
     });
     Ok(findings.collect::<Vec<_>>().into())
+}
+
+/// Once the label is gone no request for this workload comes here, so now is the time to say it.
+fn left_behind(cx: &Context) -> Option<Finding> {
+    let names = hooks::recorded_placeholders(cx.stored?.annotation(hooks::RECORD)?);
+    let message = format!(
+        "without {}, applying the manifest again rolls out {} as written; put the values in it first",
+        hooks::LABEL,
+        some_of(&names)
+    );
+    (!names.is_empty()).then(|| Finding::warn("metadata.labels", message))
 }
 
 /// In a stored workload the placeholder may well have a value, and just never have been given it.
@@ -66,44 +80,4 @@ fn owner(at: Cursor<'_>) -> Option<&str> {
     let mut items =
         std::iter::successors(at.parent(), |at| at.parent()).filter(|at| at.key().is_none());
     items.find_map(|item| item.get("name").text())
-}
-
-pub fn rollout_can_finish(cx: &Context) -> Outcome {
-    if !cx.request.is_for(DEPLOYMENTS) {
-        return Ok(Verdict::default());
-    }
-    let deployment = cx.workload()?;
-    if !hooks::is_hooked(deployment.root()) {
-        return Ok(Verdict::default());
-    }
-    let Some(port) = contested_port(deployment.root()) else {
-        return Ok(Verdict::default());
-    };
-    let message = format!(
-        "an extra pod may find host port {port} taken on every node; set maxSurge: 0 and maxUnavailable: 1"
-    );
-    let severity = if was_contested(cx)? { Severity::Warn } else { Severity::Deny };
-    Ok(Finding { severity, field: "spec.strategy".to_owned(), message }.into())
-}
-
-fn was_contested(cx: &Context) -> Result<bool, Halt> {
-    Ok(cx.old_object::<Tree>()?.is_some_and(|stored| contested_port(stored.root()).is_some()))
-}
-
-/// A host port that an old and a new pod would want at the same time.
-fn contested_port(deployment: Cursor) -> Option<i64> {
-    let strategy = deployment.get("spec").get("strategy");
-    let surge = strategy.get("rollingUpdate").get("maxSurge");
-    if strategy.get("type").text() == Some("Recreate")
-        || surge.integer() == Some(0)
-        || surge.text() == Some("0%")
-    {
-        return None;
-    }
-    let pod = deployment.get("spec").get("template").get("spec");
-    let key = if pod.get("hostNetwork").is_true() { "containerPort" } else { "hostPort" };
-    let containers = pod.get("containers").items().chain(pod.get("initContainers").items());
-    containers
-        .flat_map(|container| container.get("ports").items())
-        .find_map(|port| port.get(key).integer().filter(|port| *port != 0))
 }
