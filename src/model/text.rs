@@ -28,6 +28,15 @@ pub fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{kept}..."))
 }
 
+/// The text as one word of a POSIX shell, for a command that a user is invited to paste.
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(format!("'{}'", text.replace('\'', r"'\''")))
+}
+
 /// Unlike `any`, this has no early exit, so it looks at many bytes at once.
 pub fn has_byte(text: &str, is_it: impl Fn(u8) -> bool) -> bool {
     text.bytes().fold(0, |found, byte| found | u8::from(is_it(byte))) != 0
@@ -78,6 +87,16 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(printable("a\n\u{1b}[2Jé\u{202e}"), "a\\n\\u{1b}[2Jé\\u{202e}");
+    }
+
+    #[test]
+    fn a_shell_reads_a_quoted_word_as_the_text_that_it_was() {
+        assert_eq!(shell_word("gp3.fast-1"), "gp3.fast-1");
+        for text in ["", "b; echo ran #", "it's", "$(echo x) `echo y` \"$HOME\" * ~ \\"] {
+            let script = format!("printf '[%s]' {}", shell_word(text));
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("[{text}]"));
+        }
     }
 
     #[test]
