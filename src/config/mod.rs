@@ -298,7 +298,12 @@ impl Default for Users {
             "system:serviceaccount:*:kustomize-controller",
             "system:serviceaccount:*:helm-controller",
         ];
-        Self { controllers: vec!["system:*".to_owned()], people: people.map(str::to_owned).into() }
+        // AKS and EKS reconcile under names of their own. GKE's is `system:addon-manager`.
+        let controllers = ["system:*", "aksService", "hcpService", "eks:*"];
+        Self {
+            controllers: controllers.map(str::to_owned).into(),
+            people: people.map(str::to_owned).into(),
+        }
     }
 }
 
@@ -365,6 +370,19 @@ mod tests {
     fn a_misplaced_proxy_url_is_not_quoted() {
         let message = refusal("cluster: {proxy: 'http://me:hunter2@proxy'}");
         assert!(message.contains("cluster.proxy") && !message.contains("hunter2"), "{message}");
+    }
+
+    #[test]
+    fn the_reconcilers_of_managed_platforms_are_controllers_and_their_admins_are_not() {
+        let users = Config::parse(b"users: {people: [ci]}", &NAMES).unwrap().users;
+        for name in
+            ["aksService", "eks:addon-manager", "eks:cluster-bootstrap", "system:addon-manager"]
+        {
+            assert!(users.is_controller(name), "{name}");
+        }
+        for name in ["masterclient", "kubernetes-admin", "arn:aws:iam::1:user/eks:alice"] {
+            assert!(!users.is_controller(name), "{name}");
+        }
     }
 
     #[test]
