@@ -10,6 +10,7 @@ use crate::capacity::Ledger;
 use crate::hooks::{self, ClusterInfo, Digest, HookAnnotations, Source, SourceKind};
 use crate::model::Key;
 use crate::model::change::Table;
+use crate::model::class_choices::Choices;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::MetaOnly;
 use crate::model::resource::Resource;
@@ -23,6 +24,8 @@ pub struct Snapshot {
     /// The state comes from files, so it is complete and nothing is on its way into it.
     pub from_files: bool,
     pub classes: Table<Class>,
+    /// The one Lease that holds people's choices of default class.
+    pub class_choices: Table<Choices>,
     /// Every Namespace, with its own default class if it has one.
     pub namespace_defaults: Table<Option<String>>,
     pub ledger: Ledger,

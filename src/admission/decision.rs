@@ -13,6 +13,7 @@ use crate::rules::table::Rule;
 const MAX_FINDINGS_PER_RULE: usize = 100;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_FIELD_BYTES: usize = 256;
+const MAX_VALUE_BYTES: usize = 256;
 
 /// A finding, the rule that made it, and the weight that its mode leaves it.
 #[derive(Clone, Debug, Serialize)]
@@ -60,13 +61,18 @@ fn soften(findings: &mut Vec<Finding>, withheld: &Patch, rule: &Rule) {
     for finding in &mut *findings {
         if finding.denies() && rule.default_mode == Mode::Enforce {
             finding.message.insert_str(0, "would deny: ");
-        } else if !withheld.is_empty() {
-            finding.message.insert_str(0, "not enforced: ");
+        } else if finding.describes_patch {
+            finding.message.insert_str(0, "would be ");
         }
         finding.severity = Severity::Warn;
     }
     if !withheld.is_empty() {
-        findings.push(Finding::warn("", format!("would change {}", some_of(withheld.paths()))));
+        let changes = withheld.changes().map(|(path, value)| match value {
+            _ if !rule.shows_values => path.to_owned(),
+            Some(value) => format!("{path} to {}", clipped(&value.to_string(), MAX_VALUE_BYTES)),
+            None => format!("{path} to nothing"),
+        });
+        findings.push(Finding::warn("", format!("would change {}", some_of(changes))));
     }
 }
 
@@ -76,7 +82,7 @@ impl Reported {
         let show = |text: &str, limit| clipped(&printable(text), limit).into_owned();
         let (field, message) =
             (show(&finding.field, MAX_FIELD_BYTES), show(&finding.message, MAX_MESSAGE_BYTES));
-        Self { rule, finding: Finding { severity: finding.severity, field, message } }
+        Self { rule, finding: Finding { field, message, ..*finding } }
     }
 
     /// `field: message`.

@@ -242,6 +242,9 @@ impl Evaluation<'_> {
             if denies || !allowed_so_far || self.request.dry_run {
                 return Ok(verdict);
             }
+            if mode == Mode::Audit || mode == Mode::Warn && !verdict.patch.is_empty() {
+                verdict.events.clear();
+            }
             if verdict.reservations.is_empty()
                 || Box::pin(timeout_at(self.deadline, self.reserve(&verdict)))
                     .await

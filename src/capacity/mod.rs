@@ -124,6 +124,15 @@ impl Ledger {
         claims
     }
 
+    /// How many unbound claims leave their class to the default.
+    pub fn claims_without_class(&self) -> usize {
+        let waits = |key: &Key| {
+            self.claim(&key.namespace, &key.name)
+                .is_some_and(|claim| claim.class.is_none() && !claim.bound)
+        };
+        self.workloads.claim_keys().filter(waits).count()
+    }
+
     /// A pod, if it has claims.
     pub fn pod(&self, key: &Key) -> Option<&Pod> {
         self.workloads.pod(&key.namespace, &key.name)

@@ -22,7 +22,7 @@ use crate::model::resource::{
     STORAGE_CLASSES, VOLUMES,
 };
 use crate::model::storage_class::{Class, NAMESPACE_DEFAULT};
-use crate::model::{Key, Selection};
+use crate::model::{Key, Selection, class_choices};
 use crate::signature;
 use crate::snapshot::{HookedWorkload, Snapshot};
 
@@ -187,8 +187,12 @@ fn fold_ledger<V: fold::Fold + DeserializeOwned>(
     Ok(())
 }
 
-/// Folds an event on a reservation's Lease, if it is a pool's.
+/// Folds an event on a reservation's Lease, if it is a pool's or holds the choices of class.
 fn fold_lease(snapshot: &mut Snapshot, change: Change<&RawValue>) -> Result<(), DecodeError> {
+    if !matches!(change, Change::Apply(key, _) if key.name != class_choices::LEASE) {
+        let choices = |lease: Reservation| serde_json::from_str(&lease.content?).ok();
+        change.try_map(Reservation::of)?.filter_map(choices).fold_into(&mut snapshot.class_choices);
+    }
     if !matches!(change, Change::Apply(key, _) if !key.name.starts_with(book::PREFIX)) {
         let book = change.try_map(|lease| Book::read(&Reservation::of(lease)?))?;
         snapshot.ledger.fold(book, Timestamp::now());

@@ -29,15 +29,28 @@ pub struct Finding {
     /// Such as `spec.storageClassName`. Empty when the finding is about the whole object.
     pub field: String,
     pub message: String,
+    /// The message says what the rule's patch does, and is false if that is held back.
+    #[serde(skip)]
+    pub describes_patch: bool,
 }
 
 impl Finding {
     pub fn deny(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Deny, field: field.into(), message: message.into() }
+        Self { severity: Severity::Deny, ..Self::warn(field, message) }
     }
 
     pub fn warn(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warn, field: field.into(), message: message.into() }
+        Self {
+            severity: Severity::Warn,
+            field: field.into(),
+            message: message.into(),
+            describes_patch: false,
+        }
+    }
+
+    /// A warning of what the patch does. It must read well after "would be", as "stored as" does.
+    pub fn patched(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { describes_patch: true, ..Self::warn(field, message) }
     }
 
     pub fn denies(&self) -> bool {

@@ -74,6 +74,11 @@ impl Patch {
         self.0.iter().map(|operation| operation.path.as_str())
     }
 
+    /// Each path, with its new value unless it is removed.
+    pub fn changes(&self) -> impl Iterator<Item = (&str, Option<&Value>)> {
+        self.0.iter().map(|operation| (operation.path.as_str(), operation.value.as_ref()))
+    }
+
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
         let mut json = Vec::with_capacity(USUAL_BYTES * self.0.len());
         json.push(b'[');

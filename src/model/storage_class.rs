@@ -33,15 +33,24 @@ pub fn is_default(annotations: &Annotations) -> bool {
 
 /// Edits a class's annotations as little as it takes.
 pub fn set_default(annotations: &mut Annotations, default: bool) {
-    if !default {
-        for key in DEFAULT_ANNOTATIONS {
-            if let Some(value) = annotations.get_mut(key).filter(|value| *value == "true") {
-                "false".clone_into(value);
-            }
+    if is_default(annotations) == default {
+        return;
+    }
+    // Those that are there come first: a manifest can take back only the annotation that it has.
+    let (from, to) = if default { ("false", "true") } else { ("true", "false") };
+    for key in DEFAULT_ANNOTATIONS {
+        if let Some(value) = annotations.get_mut(key).filter(|value| *value == from) {
+            to.clone_into(value);
         }
-    } else if !is_default(annotations) {
+    }
+    if default && !is_default(annotations) {
         annotations.insert(IS_DEFAULT.to_owned(), "true".to_owned());
     }
+}
+
+/// Whether a person last made the class default or not, if one has.
+pub fn choice(class: &Meta) -> Option<bool> {
+    class.annotation(CHOICE)?.parse().ok()
 }
 
 /// What is kept of a StorageClass.

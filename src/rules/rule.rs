@@ -19,6 +19,8 @@ pub struct Rule {
     pub fails_closed: bool,
     /// Neither the global mode nor an exemption holds it back.
     pub unconditional: bool,
+    /// Its patches hold nothing secret, so a warning may quote their values.
+    pub shows_values: bool,
     /// Whether it has the settings that it needs to run at all.
     pub configured: fn(&Config) -> bool,
 }
@@ -84,6 +86,7 @@ impl Rule {
             audits: &[],
             fails_closed: false,
             unconditional: false,
+            shows_values: false,
             configured: |_| true,
         }
     }
@@ -93,6 +96,10 @@ impl Rule {
         steps: &'static [(&'static Route, Check)],
     ) -> Self {
         Self { default_mode: Mode::Warn, ..Self::enforced(name, steps) }
+    }
+
+    pub(super) const fn showing_values(self) -> Self {
+        Self { shows_values: true, ..self }
     }
 
     pub(super) const fn auditing(self, audits: &'static [(AuditScope, Check)]) -> Self {

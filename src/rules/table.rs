@@ -8,18 +8,19 @@ pub use super::rule::{AuditScope, Check, Objects, Route, Rule};
 use crate::config::Names;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
-    HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, PODS, STATEFUL_SETS, STORAGE_CLASSES,
+    HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, NAMESPACES, PODS, STATEFUL_SETS,
+    STORAGE_CLASSES,
 };
 use crate::rules::hive::{cluster_deployment, install_config, release_signature};
 use crate::rules::{capacity, driver, storage_class, workload};
 
 /// In the order that they run. A rule that reserves comes after those that could deny.
 pub static RULES: &[&Rule] = &[
-    &DEFAULT_CLASS,
     &NAMESPACE_DEFAULT_CLASS,
     &Rule::advisory("claim-class", &[(&CLAIM_CHECKS, storage_class::claim_class)])
         .auditing(&[(AuditScope::all(CLAIMS), storage_class::claim_class)]),
     &Rule::advisory("class-in-use", &[(&CLASS_DELETIONS, storage_class::class_in_use)]),
+    &DEFAULT_CLASS,
     &Rule::advisory(
         "claim-fits",
         &[
@@ -30,7 +31,7 @@ pub static RULES: &[&Rule] = &[
     )
     .auditing(&[(AuditScope::all(CLAIMS), capacity::waiting_claim_fits)]),
     &CLAIMS_FIT_TOGETHER,
-    &Rule::enforced("capacity-steering", &[(&NEW_PODS, capacity::steer)]),
+    &Rule::enforced("capacity-steering", &[(&NEW_PODS, capacity::steer)]).showing_values(),
     &Rule::enforced(
         "pool-overcommit",
         &[(&CLAIM_CHECKS, capacity::pool_overcommit), (&CLAIM_UPDATES, capacity::pool_overcommit)],
@@ -46,7 +47,8 @@ pub static RULES: &[&Rule] = &[
             (&CLUSTER_CHANGES, cluster_deployment::check),
         ],
     )
-    .auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), cluster_deployment::check_stored)]),
+    .auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), cluster_deployment::check_stored)])
+    .showing_values(),
     &INSTALL_CONFIG,
     &RELEASE_SIGNATURE,
     &Rule::enforced(
@@ -70,12 +72,17 @@ pub static RULES: &[&Rule] = &[
 
 pub static DEFAULT_CLASS: Rule = Rule::enforced(
     "default-class",
-    &[(&CLASSES, storage_class::default_class), (&CLASS_DELETIONS, storage_class::release_default)],
+    &[(&CLASSES, storage_class::default_class), (&CLASS_DELETIONS, storage_class::class_deleted)],
 )
-.auditing(&[(AuditScope::all(STORAGE_CLASSES), storage_class::stored_default)]);
+.auditing(&[(AuditScope::all(STORAGE_CLASSES), storage_class::stored_default)])
+.showing_values();
 pub static NAMESPACE_DEFAULT_CLASS: Rule =
     Rule::enforced("namespace-default-class", &[(&NEW_CLAIMS, storage_class::namespace_default)])
-        .auditing(&[(AuditScope::all(CLAIMS), storage_class::missed_namespace_default)]);
+        .auditing(&[
+            (AuditScope::all(CLAIMS), storage_class::missed_namespace_default),
+            (AuditScope::all(NAMESPACES), storage_class::stored_namespace_default),
+        ])
+        .showing_values();
 pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
     "claims-fit-together",
     &[

@@ -21,7 +21,7 @@ pub struct Verdict {
     /// The new JSON of reservations that the rule has read, by name. They are written only if the
     /// request is let through and is not a dry run.
     pub reservations: Vec<(String, String)>,
-    /// Events to publish, on the same conditions.
+    /// Events to publish, on the same conditions, and not if the patch is held back.
     pub events: Vec<(ObjectReference, Event)>,
     /// Work that is still to be done. The pipeline adds what it finds to `findings`.
     pub deferred: Option<Deferred>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, NAMESPACE, assert_mentions, consistently, elements, eventually};
-use crate::storage_classes::{class, defaults};
+use crate::storage_classes::{class, class_events, defaults};
 use crate::workload_hooks::{CONTROLLER, controller, driver, environment, openshift};
 
 const CONFIG: &str = "variables: {PROVISIONER_IMAGE: p}";
@@ -35,15 +35,6 @@ fn assert_rollouts_settle_at(cluster: &Cluster, count: usize) {
 fn rotate_secret(cluster: &Cluster, password: &str) {
     let patch = json!({"stringData": {"password": password}});
     cluster.kubectl("patch secret credentials -n csi -p").arg(patch).succeeds();
-}
-
-/// Plimsoll's Events about StorageClasses, as `NAME: MESSAGE`.
-fn class_events(cluster: &Cluster) -> Vec<String> {
-    let events = cluster.fetch("/api/v1/events?fieldSelector=involvedObject.kind%3DStorageClass");
-    let line = |event: &Value| {
-        format!("{}: {}", event["involvedObject"]["name"].as_str().unwrap(), event["message"])
-    };
-    elements(&events["items"]).iter().map(line).collect()
 }
 
 #[test]

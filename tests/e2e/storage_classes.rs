@@ -6,8 +6,8 @@ use crate::harness::{Cluster, Output, assert_mentions, at_once, elements, eventu
 
 const DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 const BETA_DEFAULT: &str = "storageclass.beta.kubernetes.io/is-default-class";
-const OPERATOR: &str = "system:serviceaccount:csi:operator";
-const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
+pub const OPERATOR: &str = "system:serviceaccount:csi:operator";
+pub const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
 
 fn annotated_class(name: &str, annotations: &Value) -> Value {
     json!({
@@ -31,8 +31,17 @@ pub fn defaults(cluster: &Cluster) -> Vec<String> {
     elements(&cluster.fetch(CLASSES)["items"]).iter().filter(is_default).map(name).collect()
 }
 
+/// Plimsoll's Events about StorageClasses, as `NAME: MESSAGE`.
+pub fn class_events(cluster: &Cluster) -> Vec<String> {
+    let events = cluster.fetch("/api/v1/events?fieldSelector=involvedObject.kind%3DStorageClass");
+    let line = |event: &Value| {
+        format!("{}: {}", event["involvedObject"]["name"].as_str().unwrap(), event["message"])
+    };
+    elements(&events["items"]).iter().map(line).collect()
+}
+
 /// A person marks or unmarks a class.
-fn mark(cluster: &Cluster, name: &str, is_default: bool) -> Output {
+pub fn mark(cluster: &Cluster, name: &str, is_default: bool) -> Output {
     cluster
         .kubectl(&format!("annotate storageclass {name} {DEFAULT}={is_default} --overwrite"))
         .succeeds()
@@ -74,13 +83,14 @@ fn a_second_default_is_stored_as_not_default_however_it_is_applied() {
         "true"
     );
 
-    cluster.apply(annotated_class("beta", &json!({BETA_DEFAULT: "true"})));
+    let beta = annotated_class("beta", &json!({BETA_DEFAULT: "true"}));
+    cluster.kubectl("apply").manifest(beta).as_user(OPERATOR).succeeds();
     let near_miss = cluster.apply(annotated_class("near-miss", &json!({DEFAULT: "True"})));
     assert_mentions(&near_miss.warnings(), &["True"]);
     assert_eq!(defaults(&cluster), ["first"]);
 
     assert_mentions(&mark(&cluster, "first", false).warnings(), &["second"]);
-    assert_eq!(defaults(&cluster), [""; 0], "nothing is promoted unasked");
+    eventually("the person's class is promoted", || defaults(&cluster), |it| *it == ["second"]);
 }
 
 #[test]

@@ -64,6 +64,28 @@ fn what_waits_in_vain_is_found_and_what_has_its_volume_is_not() {
 }
 
 #[test]
+fn a_mistyped_pin_or_namespace_class_and_annotations_that_disagree_are_found() {
+    let beta = "storageclass.beta.kubernetes.io/is-default-class";
+    let metadata =
+        json!({"name": "team", "annotations": {"plimsoll.dev/default-storage-class": "slwo"}});
+    let objects = [
+        annotated(default_class("fast"), beta, "false"),
+        class("slow"),
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}),
+    ];
+    assert_mentions(
+        &audit("defaultStorageClass: fsat", &objects, "text").succeeds().stdout,
+        &[
+            r#""fsat"; did you mean "fast"?"#,
+            r#""slwo"; did you mean "slow"?"#,
+            "give both the same value",
+        ],
+    );
+    let exempt = audit("exempt: {namespaces: [team]}", &objects, "json").succeeds();
+    assert_eq!(findings(&exempt), ["fast warn default-class"]);
+}
+
+#[test]
 fn several_defaults_a_near_miss_and_a_broken_pin_are_found() {
     let classes =
         [default_class("a"), default_class("b"), annotated(class("c"), DEFAULT_CLASS, "True")];

@@ -89,6 +89,14 @@ groups:
           summary: "{{ $value }} StorageClasses are marked default."
           description: New claims get the newest. Unmark the others, or set defaultStorageClass.
 
+      - alert: PlimsollNoDefaultClass
+        expr: max(plimsoll_claims_awaiting_default_class) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No StorageClass is default, and {{ $value }} claims wait for one.
+          description: Mark a class as default, and Kubernetes gives it to them. A NoDefault Event says who took the last one away.
+
       - alert: PlimsollClassOvercommitted
         expr: min by (class) (plimsoll_capacity_allocatable_bytes) < 0
         for: 15m

@@ -1,29 +1,33 @@
 //! The `default-class` controller: enforces a pin on the classes that exist. Without a pin it
-//! changes nothing, and reports when several classes are default.
+//! promotes the class that a person asked for once the default has gone, and reports when several
+//! classes are default.
+
+#[cfg(test)]
+mod model_test;
+mod plan;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::Stream;
+use anyhow::ensure;
+use futures::{Stream, stream};
+use jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use self::plan::{Plan, plan, successor};
 use super::controller::{Controller, Dependencies, Requeue};
 use super::manager::{LeaderGauge, Manager};
 use super::nudge::{merge, nudge};
 use crate::cluster::api;
-use crate::config::{Config, Mode};
 use crate::model::Key;
-use crate::model::change::Table;
 use crate::model::event::Event;
 use crate::model::resource::STORAGE_CLASSES;
-use crate::model::storage_class::{Class, in_effect, is_default, set_default};
+use crate::model::storage_class::{is_default, set_default};
 use crate::model::text::some_of;
-use crate::rules::storage_class::pin;
-use crate::rules::table::DEFAULT_CLASS;
-use crate::snapshot::fingerprint;
+use crate::snapshot::{Snapshot, fingerprint};
 
 /// The least time between two changes, so that a fight with another controller stays slow.
 const PACE: Duration = Duration::from_millis(500);
@@ -32,66 +36,28 @@ const SETTLE: Duration = Duration::from_secs(1);
 /// For a class that changed and changed back between two looks at the snapshot.
 const RESYNC: Duration = Duration::from_secs(30);
 
-#[derive(Debug, PartialEq, Eq)]
-enum Plan {
-    Leave,
-    Set {
-        default: bool,
-    },
-    /// It is the default in effect, but not the only one.
-    Report {
-        others: Vec<String>,
-    },
-}
-
 pub struct DefaultClass {
     defaults: LeaderGauge,
+    waiting_claims: LeaderGauge,
     manager: Arc<Manager>,
     pace: tokio::sync::Mutex<()>,
     reported: Mutex<Option<String>>,
 }
 
-fn plan(name: &str, classes: &Table<Class>, config: &Config) -> Plan {
-    let Some(class) = classes.get(&Key::cluster(name)) else { return Plan::Leave };
-    let mode = DEFAULT_CLASS.mode(config, "", None);
-    if mode == Mode::Enforce
-        && let Some(pinned) = pin(config, |name| classes.contains_key(&Key::cluster(name)))
-    {
-        // The pinned class is promoted first, so that no claim is made while there is no default.
-        let promoted = classes.get(&Key::cluster(pinned)).is_none_or(|pinned| pinned.default);
-        return match (name == pinned, class.default) {
-            (true, false) => Plan::Set { default: true },
-            (false, true) if promoted => Plan::Set { default: false },
-            _ => Plan::Leave,
-        };
-    }
-    let others: Vec<_> = classes
-        .values()
-        .filter(|other| other.default && *other != class)
-        .map(|other| other.name.clone())
-        .collect();
-    if mode > Mode::Off && !others.is_empty() && in_effect(classes.values()) == Some(class) {
-        Plan::Report { others }
-    } else {
-        Plan::Leave
-    }
-}
-
 impl Controller for DefaultClass {
     /// Each class's plan depends on all the others.
     fn triggers(&self) -> impl Stream<Item = Key> + Send {
-        self.manager.snapshot_changes(|snapshot| {
-            self.defaults
-                .0
-                .set(snapshot.classes.values().map(|class| i64::from(class.default)).sum());
+        let changes = self.manager.snapshot_changes(|snapshot| {
+            self.export(snapshot);
             let all = fingerprint(&snapshot.classes);
             snapshot.classes.keys().map(|key| (key.clone(), all)).collect()
-        })
+        });
+        stream::select(self.successors(), changes)
     }
 
     async fn reconcile(&self, key: &Key, _: &mut Dependencies) -> anyhow::Result<Requeue> {
         let (cluster, config) = (&self.manager.cluster, &self.manager.config);
-        let plan = || plan(&key.name, &cluster.snapshot().classes, config);
+        let plan = || plan(&key.name, &cluster.snapshot(), config, Timestamp::now());
         let planned = plan();
         match &planned {
             Plan::Leave => {}
@@ -104,6 +70,12 @@ impl Controller for DefaultClass {
                 }
                 return Ok(Some(PACE));
             }
+            Plan::Promote { not_before: Some(time) } => {
+                return Ok(Some(
+                    Timestamp::now().duration_until(*time).try_into().unwrap_or_default(),
+                ));
+            }
+            Plan::Promote { not_before: None } => self.promote(key).await?,
             Plan::Report { others } => {
                 tokio::time::sleep(SETTLE).await;
                 if planned == plan() {
@@ -121,13 +93,59 @@ impl Controller for DefaultClass {
 
 impl DefaultClass {
     pub fn new(manager: Arc<Manager>) -> Self {
-        let help = "StorageClasses that are marked default, as the leader sees them";
+        let gauge = |name, help| LeaderGauge(manager.metric(name, help));
         Self {
-            defaults: LeaderGauge(manager.metric("default_classes", help)),
+            defaults: gauge(
+                "default_classes",
+                "StorageClasses that are marked default, as the leader sees them",
+            ),
+            waiting_claims: gauge(
+                "claims_awaiting_default_class",
+                "Unbound claims that name no class, while none is default",
+            ),
             manager,
             pace: tokio::sync::Mutex::default(),
             reported: Mutex::default(),
         }
+    }
+
+    fn export(&self, snapshot: &Snapshot) {
+        let defaults = snapshot.classes.values().map(|class| i64::from(class.default)).sum();
+        let waiting = if defaults == 0 { snapshot.ledger.claims_without_class() } else { 0 };
+        self.defaults.0.set(defaults);
+        self.waiting_claims.0.set(waiting.try_into().unwrap_or(i64::MAX));
+    }
+
+    /// Each class as it becomes the successor. There is no default meanwhile, so this does not wait
+    /// for changes to settle.
+    fn successors(&self) -> impl Stream<Item = Key> + Send {
+        let (cluster, config) = (&self.manager.cluster, &self.manager.config);
+        stream::unfold((cluster.changes(), None), move |(mut changes, mut known)| async move {
+            loop {
+                changes.changed().await.ok()?;
+                let latest = successor(&cluster.snapshot(), config, Timestamp::now());
+                let before = std::mem::replace(&mut known, latest);
+                if known != before
+                    && let Some(successor) = &known
+                {
+                    return Some((Key::cluster(&successor.class), (changes, known)));
+                }
+            }
+        })
+    }
+
+    /// The webhook decides, by fresher state than the snapshot, and publishes the Event.
+    async fn promote(&self, key: &Key) -> anyhow::Result<()> {
+        if let Some(class) = self.get(key).await?
+            && !is_default(class.annotations())
+            && let Some(stored) = nudge(&self.manager, STORAGE_CLASSES, &class).await?
+        {
+            ensure!(
+                is_default(stored.annotations()),
+                "the webhook did not make the class default; plimsoll doctor checks its registration"
+            );
+        }
+        Ok(())
     }
 
     async fn get(&self, key: &Key) -> kube::Result<Option<DynamicObject>> {
@@ -177,45 +195,5 @@ impl DefaultClass {
             *self.reported.lock() = Some(note);
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::rules::table::NAMES;
-
-    fn plans(config: &str, defaults: [bool; 2]) -> [Plan; 2] {
-        let class = |(name, default): (&str, bool)| {
-            (
-                Key::cluster(name),
-                Class { name: name.to_owned(), created: None, default, demoted: false },
-            )
-        };
-        let classes = ["a", "b"].into_iter().zip(defaults).map(class).collect();
-        ["a", "b"]
-            .map(|name| plan(name, &classes, &Config::parse(config.as_bytes(), &NAMES).unwrap()))
-    }
-
-    #[test]
-    fn the_pinned_class_is_promoted_before_another_is_demoted() {
-        assert_eq!(
-            plans("defaultStorageClass: b", [true, false]),
-            [Plan::Leave, Plan::Set { default: true }]
-        );
-        assert_eq!(
-            plans("defaultStorageClass: b", [true, true]),
-            [Plan::Set { default: false }, Plan::Leave]
-        );
-    }
-
-    #[test]
-    fn without_an_enforced_pin_of_a_real_class_it_only_reports() {
-        for config in ["", "defaultStorageClass: absent", "{defaultStorageClass: b, mode: warn}"] {
-            assert_eq!(
-                plans(config, [true, true]),
-                [Plan::Report { others: vec!["b".to_owned()] }, Plan::Leave]
-            );
-        }
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::config::{Config, Mode};
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, annotation_field};
 use crate::model::meta::MetaOnly;
 use crate::model::patch::{Patch, pointer};
 use crate::model::resource::{NAMESPACES, STORAGE_CLASSES};
@@ -54,6 +54,19 @@ pub fn missed_namespace_default(cx: &Context) -> Outcome {
     let message =
         format!("was not given the namespace's default, {wanted:?}; only a new claim can get it");
     Ok(Finding::warn(CLASS_FIELD, message).into())
+}
+
+/// A stored Namespace whose class does not exist.
+pub fn stored_namespace_default(cx: &Context) -> Outcome {
+    let MetaOnly { metadata } = cx.object()?;
+    let wanted = metadata.annotation(NAMESPACE_DEFAULT).unwrap_or_default();
+    // The audit sees no exemption here, as a Namespace is in no namespace.
+    let is_exempt = NAMESPACE_DEFAULT_CLASS.mode(cx.config, &metadata.name, None) == Mode::Off;
+    if wanted.is_empty() || is_exempt || exists(cx, wanted)? {
+        return Ok(Verdict::default());
+    }
+    let message = format!("has no effect, as there is no class {wanted:?}{}", hint(cx, wanted));
+    Ok(Finding::warn(annotation_field(NAMESPACE_DEFAULT), message).into())
 }
 
 fn wanted_by_namespace(cx: &Context) -> Result<Option<String>, Halt> {

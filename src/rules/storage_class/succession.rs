@@ -8,11 +8,13 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::choices;
+use super::default_class::Write;
 use crate::model::meta::{Meta, MetaOnly};
 use crate::model::resource::STORAGE_CLASSES;
-use crate::model::storage_class::{Class, is_default};
+use crate::model::storage_class::{Class, in_effect, is_default};
 use crate::model::{Key, Selection};
-use crate::rules::{Context, Halt, Outcome, Verdict};
+use crate::rules::{Context, Halt, Verdict};
 
 const RESERVATION: &str = "plimsoll-default-class";
 /// Longer than an admitted request takes to be stored, or to fail.
@@ -33,27 +35,39 @@ struct DefaultHolder {
 pub enum Rival {
     Default(String),
     InFlight(String),
+    /// A person's request, which comes before a controller's.
+    Successor(String),
+}
+
+pub fn classes(cx: &Context) -> Result<Vec<Class>, Halt> {
+    let classes = cx.list::<MetaOnly>(STORAGE_CLASSES, Selection::default())?;
+    Ok(classes.iter().map(|class| Class::from(&class.metadata)).collect())
 }
 
 pub fn others(cx: &Context, class: &Meta) -> Result<Vec<Class>, Halt> {
-    let classes = cx.list::<MetaOnly>(STORAGE_CLASSES, Selection::default())?;
-    Ok(classes
-        .iter()
-        .map(|other| Class::from(&other.metadata))
-        .filter(|other| other.name != class.name)
-        .collect())
+    Ok(classes(cx)?.into_iter().filter(|other| other.name != class.name).collect())
 }
 
 pub fn other_defaults(cx: &Context, class: &Meta) -> Result<Vec<Class>, Halt> {
     Ok(others(cx, class)?.into_iter().filter(|other| other.default).collect())
 }
 
-/// Reserves the vacant default for `class`, or names the one that got there first.
-pub fn claim_vacancy(
+/// Reserves the default for the class that is written, or names what stands in its way.
+pub fn claim_default(
     cx: &Context,
-    class: &Meta,
+    write: &Write,
     verdict: &mut Verdict,
 ) -> Result<Option<Rival>, Halt> {
+    let class = write.sent;
+    if let Some(default) = in_effect(&others(cx, class)?) {
+        return Ok(Some(Rival::Default(default.name.clone())));
+    }
+    // Reservations are locked in the order of their names.
+    choices::read(cx)?;
+    let due = choices::due_successor(cx)?;
+    if let Some(due) = due.filter(|due| !write.by_person && due.class != class.name) {
+        return Ok(Some(Rival::Successor(due.class)));
+    }
     if cx.snapshot.from_files {
         return Ok(None);
     }
@@ -82,9 +96,7 @@ pub fn claim_vacancy(
 
 /// Frees the reservation of a class that is deleted. Otherwise a new class that is deleted at once
 /// would look as if it were still on its way.
-pub fn release_default(cx: &Context) -> Outcome {
-    let mut verdict = Verdict::default();
-    let Some(class) = cx.stored else { return Ok(verdict) };
+pub fn release_default(cx: &Context, class: &Meta, verdict: &mut Verdict) -> Result<(), Halt> {
     let is_this = |holder: &DefaultHolder| holder.name == class.name || holder.name.is_empty();
     if let Some(holder) = cx
         .reservation::<DefaultHolder>(RESERVATION)?
@@ -92,7 +104,7 @@ pub fn release_default(cx: &Context) -> Outcome {
     {
         verdict.reserve(RESERVATION, &DefaultHolder { until: Timestamp::UNIX_EPOCH, ..holder })?;
     }
-    Ok(verdict)
+    Ok(())
 }
 
 impl fmt::Display for Rival {
@@ -102,7 +114,9 @@ impl fmt::Display for Rival {
             Self::InFlight(name) if name.is_empty() => {
                 f.write_str("another class is just becoming the default")
             }
-            Self::InFlight(name) => write!(f, "{name:?} is just becoming the default"),
+            Self::InFlight(name) | Self::Successor(name) => {
+                write!(f, "{name:?} is just becoming the default")
+            }
         }
     }
 }

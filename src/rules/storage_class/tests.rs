@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::admission::testing::{Bench, seeded};
+use crate::input::manifests::Manifest;
 use crate::model::storage_class::{
     CHOICE, CLAIM_CLASS_BETA, DEMOTED, IS_DEFAULT, IS_DEFAULT_BETA, NAMESPACE_DEFAULT, REPLACES,
 };
@@ -81,7 +82,7 @@ fn a_class_that_replaces_another_keeps_its_standing() {
 #[test]
 fn a_pin_decides_once_its_class_exists() {
     let bench = Bench::new("defaultStorageClass: pinned", &[]);
-    assert!(!bench.create(&default("other")).patched);
+    assert!(!bench.create(&default("other")).warned("has no effect").patched);
     assert_eq!(bench.create(&class("pinned", &[])).warned("pinned to").object, default("pinned"));
     let demoted = Bench::new("defaultStorageClass: ''", &[]).create(&default("other"));
     assert_eq!(demoted.object["metadata"]["annotations"][IS_DEFAULT], "false");
@@ -99,8 +100,117 @@ fn a_near_miss_and_the_loss_of_the_last_default_are_pointed_out() {
 fn in_warn_mode_nothing_is_patched_and_no_change_is_claimed() {
     let admitted = Bench::new("mode: warn", &[default("old")]).create(&default("new"));
     assert!(!admitted.patched);
-    assert!(admitted.warnings[0].contains("not enforced: stored as not default"), "{admitted:?}");
-    assert!(admitted.warnings[1].contains("would change /metadata/annotations/"), "{admitted:?}");
+    assert!(
+        admitted.warnings[0].contains("annotations: would be stored as not default"),
+        "{admitted:?}"
+    );
+    assert!(admitted.warnings[1].contains(r#"is-default-class to "false""#), "{admitted:?}");
+
+    Bench::new("mode: warn", &[class("fast", &[]), team("fast")])
+        .create(&claim(&json!({})))
+        .warned(r#"would change /spec/storageClassName to "fast""#);
+}
+
+#[test]
+fn in_warn_mode_a_workloads_rendered_values_are_not_shown() {
+    let pod = json!({"spec": {"containers": [{"name": "a", "image": "a", "args": ["${TOKEN}"]}]}});
+    let metadata =
+        json!({"name": "a", "namespace": "csi", "labels": {"plimsoll.dev/hooks": "true"}});
+    let workload = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": {"template": pod}});
+    let warnings = Bench::new("{mode: warn, variables: {TOKEN: hunter2}}", &[])
+        .create(&workload)
+        .warnings
+        .concat();
+    assert!(warnings.contains("would change /") && !warnings.contains("hunter2"), "{warnings}");
+}
+
+/// The annotations of `new` once `user` has asked for it, `old` is unmarked, and it is nudged.
+fn after_a_switch(config: &str, user: &str, new: &Value) -> Value {
+    let bench = Bench::new(config, &[default("old")]).by(user);
+    let refused = bench.create(new).object;
+    store(&bench, &refused);
+    store(&bench, &bench.update(&default("old"), &class("old", &[])).object);
+    bench.by(OPERATOR).update(&refused, &refused).object["metadata"]["annotations"].take()
+}
+
+fn store(bench: &Bench, object: &Value) {
+    bench.cluster.store(&Manifest::new(object).unwrap()).unwrap();
+}
+
+#[test]
+fn a_class_is_promoted_in_the_annotation_that_it_asked_with() {
+    for key in [IS_DEFAULT, IS_DEFAULT_BETA] {
+        let promoted = after_a_switch("", "alice", &class("new", &[(key, "true")]));
+        assert_eq!(promoted, json!({key: "true", CHOICE: "true"}));
+    }
+}
+
+#[test]
+fn no_class_is_promoted_for_a_controller_under_a_pin_or_without_the_controller() {
+    for (config, user) in
+        [("", OPERATOR), ("defaultStorageClass: absent", "alice"), ("controllers: []", "alice")]
+    {
+        let annotations = after_a_switch(config, user, &default("new"));
+        assert_eq!(annotations, json!({IS_DEFAULT: "false", DEMOTED: "true"}), "{config} {user}");
+    }
+}
+
+#[test]
+fn a_persons_request_comes_before_a_controllers_until_they_take_it_back() {
+    let bench = Bench::new("", &[default("old")]);
+    let refused = bench.create(&default("new")).object;
+    store(&bench, &refused);
+    let unmarked = bench.update(&default("old"), &class("old", &[]));
+    store(&bench, &unmarked.warned(r#""new" becomes the default, as alice asked"#).object);
+
+    let bench = bench.by(OPERATOR);
+    bench.create(&default("other")).warned(r#""new" is just becoming the default"#);
+    let bench = bench.by("alice");
+    let withdrawn = class("new", &[(IS_DEFAULT, "false"), (DEMOTED, "false")]);
+    assert!(!bench.update(&refused, &withdrawn).patched);
+    store(&bench, &withdrawn);
+    bench.by(OPERATOR).create(&default("other")).silent();
+}
+
+#[test]
+fn a_choice_that_the_first_release_stored_outlives_its_class_until_a_person_creates_it() {
+    let bench = Bench::new("", &[]);
+    let unmarked = class("a", &[(IS_DEFAULT, "false"), (CHOICE, "false")]);
+    bench.delete(&unmarked).silent();
+    let bench = bench.by(OPERATOR);
+    assert_eq!(bench.create(&default("a")).warned("as a person chose").object, unmarked);
+
+    let bench = bench.by("alice");
+    let copy = class("a", &[(IS_DEFAULT, "true"), (CHOICE, "false")]);
+    assert_eq!(bench.create(&copy).silent().object, default("a"));
+    bench.by(OPERATOR).create(&default("a")).silent();
+}
+
+#[test]
+fn aks_does_not_take_back_a_default_that_a_person_moved() {
+    let stored = class("default", &[(IS_DEFAULT, "false"), (CHOICE, "false")]);
+    let bench = Bench::new("", &[stored.clone(), default("chosen")]).by("aksService");
+    let admitted =
+        bench.update(&stored, &class("default", &[(IS_DEFAULT, "true"), (CHOICE, "false")]));
+    assert_eq!(admitted.warned("as a person chose").object, stored);
+}
+
+#[test]
+fn a_mistyped_pin_and_annotations_that_disagree_are_pointed_out() {
+    Bench::new("defaultStorageClass: fsat", &[])
+        .create(&default("fast"))
+        .warned(r#"there is no class "fsat"; did you mean "fast"?"#);
+    let half_unmarked = class("a", &[(IS_DEFAULT, "true"), (IS_DEFAULT_BETA, "false")]);
+    Bench::new("", &[default("a")])
+        .update(&default("a"), &half_unmarked)
+        .warned(&format!(r#"{IS_DEFAULT_BETA} is "false", but the class is default"#));
+}
+
+#[test]
+fn a_name_stays_text_in_the_suggested_command() {
+    let bench = Bench::new("", &[default("a")]);
+    bench.create(&default("b; echo ran #")).warned("storageclass 'b; echo ran #' --overwrite");
+    bench.create(&default("--all")).warned("storageclass NAME --overwrite");
 }
 
 #[test]

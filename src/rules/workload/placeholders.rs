@@ -28,6 +28,7 @@ pub fn unresolved_placeholder(cx: &Context) -> Outcome {
     let stored = stored.iter().flat_map(|stored| unresolved(stored.root()));
     let already_stored: HashSet<_> = stored.map(|(at, _)| (owner(at), at.text())).collect();
     let findings = found.into_iter().map(|(at, placeholder)| Finding {
+        describes_patch: false,
         severity: if already_stored.contains(&(owner(at), at.text())) {
             Severity::Warn
         } else {

@@ -94,6 +94,16 @@ fn what_a_user_set_on_a_class_survives_its_replacement_and_a_crash() {
     assert_theirs(&find(&cluster, CLASS));
     assert_eq!(find(&cluster, RESOURCE)["status"]["replacing"], json!([]));
 
+    // A repair knows nothing of the class that was deleted, but the webhook does.
+    let deleted = find(&cluster, CLASS);
+    delete(&cluster, CLASS);
+    let repaired = wait_for(&cluster, CLASS, "the class is repaired", |class| {
+        !class.is_null() && uid(class) != uid(&deleted)
+    });
+    assert_eq!(is_default(&repaired), "false");
+    assert_converges(&cluster, &plimsoll, RESOURCE);
+    patch(&cluster, CLASS, &json!({"metadata": theirs, "mountOptions": ["noatime"]}));
+
     set_tier(&cluster, "standard");
     assert_theirs(&wait_for_tier(&cluster, "standard"));
 
