@@ -191,7 +191,8 @@ fn annotations(write: &Write, ruling: &Ruling) -> BTreeMap<String, String> {
     let fits = |mark: &&str| !(default && *mark == "true");
     let demoted = match ruling {
         Ruling::Demoted { .. } | Ruling::Pinned { default: false } if write.asks => Some("true"),
-        _ if write.stored.is_some() && !write.by_person => stored(DEMOTED).filter(fits),
+        // Only a person takes a request back.
+        _ if !default && write.stays_demoted() => Some("true"),
         _ => write.sent.annotation(DEMOTED).filter(fits).or(stored(DEMOTED).filter(fits)),
     };
     let choice = match ruling {

@@ -106,7 +106,7 @@ fn in_warn_mode_nothing_is_patched_and_no_change_is_claimed() {
     );
     assert!(admitted.warnings[1].contains(r#"is-default-class to "false""#), "{admitted:?}");
 
-    Bench::new("mode: warn", &[class("fast", &[]), team("fast")])
+    Bench::new("mode: warn", &[default("fast"), team("fast")])
         .create(&claim(&json!({})))
         .warned(r#"would change /spec/storageClassName to "fast""#);
 }
