@@ -208,6 +208,10 @@ impl Model {
         let verdict = self.cluster.write(user, object);
         let default = self.cluster.defaults().iter().any(|name| name == class);
 
+        if default {
+            // A request is spent once its class is default, whoever made it so.
+            self.refused_at.remove(class);
+        }
         if default != asks {
             assert!(has_event(&verdict, "Overruled", user), "overruled in silence: {verdict:?}");
             assert!(!verdict.findings.is_empty(), "overruled with no warning");

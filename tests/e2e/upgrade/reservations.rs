@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{assert_left_alone, config, load, patch, path, stored};
 use crate::capacity::manifests::{SELECTED_NODE, claim, named_volume, pod};
-use crate::harness::{Cluster, assert_mentions, stream};
+use crate::harness::{Cluster, assert_mentions, eventually, stream};
 use crate::storage_classes::{class, defaults};
 
 const CONTENT: &str = "plimsoll.dev/reservation";
@@ -35,8 +35,7 @@ fn stored_reservations_still_hold_their_space_in_a_pool_and_the_vacant_default()
     assert_eq!(defaults(&cluster), [""; 0]);
     // Another update of the class lands, so the one that holds the reservation never will.
     patch(&cluster, &path(&heir), &json!({"metadata": {"labels": {"team": "blue"}}}));
-    cluster.apply(class("next", true));
-    assert_eq!(defaults(&cluster), ["next"]);
+    eventually("the refused class is promoted", || defaults(&cluster), |it| *it == ["rival"]);
 }
 
 /// Returns the pool and its book.
