@@ -12,7 +12,6 @@ mod driver;
 mod hive;
 mod leader;
 mod manager;
-mod nudge;
 pub mod superseded;
 #[cfg(test)]
 mod tests;

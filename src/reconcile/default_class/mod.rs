@@ -15,12 +15,11 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::plan::{Plan, plan, successor};
 use super::controller::{Controller, Dependencies, Requeue};
 use super::manager::{LeaderGauge, Manager};
-use super::nudge::{merge, nudge};
 use crate::cluster::api;
 use crate::model::Key;
 use crate::model::event::Event;
@@ -138,7 +137,7 @@ impl DefaultClass {
     async fn promote(&self, key: &Key) -> anyhow::Result<()> {
         if let Some(class) = self.get(key).await?
             && !is_default(class.annotations())
-            && let Some(stored) = nudge(&self.manager, STORAGE_CLASSES, &class).await?
+            && let Some(stored) = self.nudge(&class).await?
         {
             ensure!(
                 is_default(stored.annotations()),
@@ -152,13 +151,29 @@ impl DefaultClass {
         api::dynamic(&self.manager.client, STORAGE_CLASSES, "").get_opt(&key.name).await
     }
 
+    /// Makes the webhook look at a class again. What it then changes belongs to no field manager.
+    /// Written from here, the same fields would make the user's next server-side apply conflict.
+    async fn nudge(&self, class: &DynamicObject) -> kube::Result<Option<DynamicObject>> {
+        self.merge(class, &json!({})).await
+    }
+
+    /// Returns the class as it was then stored, or `None` if it is gone.
+    async fn merge(
+        &self,
+        class: &DynamicObject,
+        patch: &Value,
+    ) -> kube::Result<Option<DynamicObject>> {
+        let id = STORAGE_CLASSES.at("", &class.name_any());
+        api::unless_not_found(self.manager.gateway.merge(&id, patch).await)
+    }
+
     fn publish(&self, class: &DynamicObject, event: Event) {
         self.manager.cluster.publish(class.object_ref(&api::api_resource(STORAGE_CLASSES)), event);
     }
 
     async fn set(&self, class: &DynamicObject, default: bool) -> anyhow::Result<()> {
         let _one_at_a_time = self.pace.lock().await;
-        let Some(stored) = nudge(&self.manager, STORAGE_CLASSES, class).await? else {
+        let Some(stored) = self.nudge(class).await? else {
             return Ok(());
         };
         // This webhook fails open, and a pin must hold without it.
@@ -166,7 +181,7 @@ impl DefaultClass {
             let mut annotations = stored.annotations().clone();
             set_default(&mut annotations, default);
             let patch = json!({"metadata": {"resourceVersion": stored.resource_version(), "annotations": annotations}});
-            merge(&self.manager, STORAGE_CLASSES, &stored, &patch).await?;
+            self.merge(&stored, &patch).await?;
         }
         let pinned = self.manager.config.default_storage_class.as_deref().unwrap_or_default();
         let (reason, what) = if default {

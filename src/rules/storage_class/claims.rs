@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 
 use crate::config::{Config, Mode};
 use crate::model::finding::{Finding, annotation_field};
+use crate::model::managed_fields::ManagedFields;
 use crate::model::meta::MetaOnly;
 use crate::model::patch::{Patch, pointer};
 use crate::model::resource::{NAMESPACES, STORAGE_CLASSES};
@@ -84,13 +85,15 @@ fn wanted_by_namespace(cx: &Context) -> Result<Option<String>, Halt> {
 fn give_namespace_default(cx: &Context, chose_its_volume: fn(&Claim) -> bool) -> Outcome {
     let Some(wanted) = wanted_by_namespace(cx)? else { return Ok(Verdict::default()) };
     let claim: Claim = cx.object()?;
-    let sent: AsSent = cx.object()?;
+    let managed: ManagedFields = cx.object()?;
+    // Kubernetes' own plugin has already given the claim the cluster's default.
+    let was_filled_in = managed.leaves_unowned(&["spec", "storageClassName"]);
     let is_open = match claim.spec.storage_class_name.as_deref() {
         None => true,
-        Some(class) => !class.is_empty() && class != wanted && sent.class_was_filled_in(),
+        Some(class) => !class.is_empty() && class != wanted && was_filled_in,
     };
     if !is_open
-        || sent.spec.is_none()
+        || cx.object::<SpecOnly>()?.spec.is_none()
         || chose_its_volume(&claim)
         || claim.metadata.annotation(CLAIM_CLASS_BETA).is_some()
     {
@@ -161,33 +164,8 @@ fn hint(cx: &Context, class: &str) -> String {
     nearest::hint(class, cx.snapshot.classes.keys().map(|key| key.name.as_str()))
 }
 
-/// What shows how the client sent a claim, before Kubernetes' own plugin gave it the default.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct AsSent {
-    metadata: Managed,
-    spec: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Managed {
-    managed_fields: Option<Vec<ManagedEntry>>,
-}
-
+/// Whether a claim has a `spec` to patch.
 #[derive(Deserialize)]
-struct ManagedEntry {
-    #[serde(default, rename = "fieldsV1")]
-    fields: serde_json::Value,
-}
-
-impl AsSent {
-    /// No manager owns a field that an admission plugin set. Without managers, there is no telling.
-    fn class_was_filled_in(&self) -> bool {
-        let managers = self.metadata.managed_fields.as_deref().unwrap_or_default();
-        !managers.is_empty()
-            && managers
-                .iter()
-                .all(|entry| entry.fields.pointer("/f:spec/f:storageClassName").is_none())
-    }
+struct SpecOnly {
+    spec: Option<IgnoredAny>,
 }
