@@ -112,7 +112,7 @@ fn shown(object: &Value) -> anyhow::Result<String> {
 fn hide_passwords(value: &mut Value) {
     match value {
         Value::String(text) => {
-            *text = text.split(' ').map(without_userinfo).collect::<Vec<_>>().join(" ")
+            *text = text.split(' ').map(without_userinfo).collect::<Vec<_>>().join(" ");
         }
         Value::Array(items) => items.iter_mut().for_each(hide_passwords),
         Value::Object(fields) => {

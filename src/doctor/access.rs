@@ -87,10 +87,8 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
     let manage = ["get", "list", "watch", "patch"];
     for controller in &config.controllers {
         match controller {
-            ControllerName::DefaultClass if config.default_storage_class.is_some() => {
-                need(&["patch"], STORAGE_CLASSES, &all);
-            }
-            ControllerName::DefaultClass | ControllerName::Capacity => {}
+            ControllerName::DefaultClass => need(&["patch"], STORAGE_CLASSES, &all),
+            ControllerName::Capacity => {}
             ControllerName::WorkloadHooks => {
                 for selection in &hooked {
                     for resource in WORKLOADS {

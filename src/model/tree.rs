@@ -96,9 +96,7 @@ impl<'t> Cursor<'t> {
 
     /// Whether both hold the same values, in the same order. The API server always writes one order.
     pub fn holds_the_same_as(self, other: Cursor) -> bool {
-        fn shape<'t>(
-            top: Cursor<'t>,
-        ) -> impl Iterator<Item = (&'t Step<'t>, &'t Content<'t>, usize)> {
+        fn shape(top: Cursor<'_>) -> impl Iterator<Item = (&Step<'_>, &Content<'_>, usize)> {
             let nodes = top.node().and_then(|node| top.nodes.get(top.at..node.end));
             nodes
                 .into_iter()

@@ -53,7 +53,7 @@ fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) 
     }
     match name {
         ControllerName::DefaultClass => {
-            spawn(name, manager, tasks, default_class::DefaultClass::new)
+            spawn(name, manager, tasks, default_class::DefaultClass::new);
         }
         ControllerName::WorkloadHooks => {
             for resource in WORKLOADS {
@@ -66,7 +66,9 @@ fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) 
         ControllerName::Capacity => spawn(name, manager, tasks, capacity::Sweeper::new),
         ControllerName::Audit => spawn(name, manager, tasks, audit::Auditor::new),
         ControllerName::Drivers => {
-            spawn(name, manager, tasks, |manager| driver::Engine::new(manager, DriverKind::Managed))
+            spawn(name, manager, tasks, |manager| {
+                driver::Engine::new(manager, DriverKind::Managed)
+            });
         }
         ControllerName::IbmBlockCsi => {
             for kind in [DriverKind::IbmBlockCsi, DriverKind::HostDefiner] {

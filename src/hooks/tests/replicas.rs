@@ -72,14 +72,14 @@ impl World {
             manifest,
             stored: Value::Null,
         };
-        world.write(world.manifest.clone(), [0, 0], None);
+        world.write(&world.manifest.clone(), [0, 0], None);
         world
     }
 
     /// As the API server does: Plimsoll, the other webhook, and after a change by that one Plimsoll again.
-    fn write(&mut self, sent: Value, [first, second]: Route, field_manager: Option<&str>) {
+    fn write(&mut self, sent: &Value, [first, second]: Route, field_manager: Option<&str>) {
         let stored = Some(&self.stored).filter(|stored| !stored.is_null());
-        let mut object = call(&self.replicas[first].bench, &sent, stored, field_manager);
+        let mut object = call(&self.replicas[first].bench, sent, stored, field_manager);
         let image = driver(&mut object, "image");
         if self.has_mirror
             && let Some(path) = image.as_str().unwrap().strip_prefix("registry/")
@@ -121,19 +121,19 @@ impl World {
                 let leader = &self.replicas[self.leader];
                 if !self.superseded.holds(&parsed(leader.version), Timestamp::UNIX_EPOCH) {
                     let field_manager = leaders_field_manager(&leader.bench, &self.stored);
-                    self.write(self.stored.clone(), route, Some(&field_manager));
+                    self.write(&self.stored.clone(), route, Some(&field_manager));
                 }
             }
-            Move::Apply(route) => self.write(self.applied(), route, None),
-            Move::Replace(route) => self.write(self.manifest.clone(), route, None),
+            Move::Apply(route) => self.write(&self.applied(), route, None),
+            Move::Replace(route) => self.write(&self.manifest.clone(), route, None),
             Move::EditLabel(route) => {
                 let mut sent = self.stored.clone();
                 sent["metadata"]["labels"]["edited"] = format!("{route:?}").into();
-                self.write(sent, route, None);
+                self.write(&sent, route, None);
             }
             Move::EditManifest(route) => {
                 driver(&mut self.manifest, "args").as_array_mut().unwrap().push("more".into());
-                self.write(self.applied(), route, None);
+                self.write(&self.applied(), route, None);
             }
         }
     }

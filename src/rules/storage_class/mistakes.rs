@@ -34,7 +34,8 @@ pub fn stored_default(cx: &Context) -> Outcome {
     if pinned.is_none() && bearer.is_some_and(|class| class.name == this.name) {
         problems.extend(missing_pin(cx, &metadata));
     }
-    Ok(Vec::from_iter(problems.into_iter().map(|message| Finding::warn(FIELD, message))).into())
+    let findings = problems.into_iter().map(|message| Finding::warn(FIELD, message));
+    Ok(findings.collect::<Vec<_>>().into())
 }
 
 /// For when no pin is in force: the one that is configured, if any, names no class.

@@ -41,7 +41,7 @@ pub fn refreshed(cx: &Context) -> Result<Rendering, Halt> {
     render(&Context { stored: Some(&metadata), ..*cx }, Some(&*cx.workload()?), Values::Current)
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(PartialEq, Eq, Clone, Copy)]
 enum Values {
     Current,
     KeptUnlessLeaders,
