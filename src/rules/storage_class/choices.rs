@@ -74,15 +74,18 @@ pub fn record(
         choices.choose(name, Some(true), cx.now);
     } else if write.is_choice(ruling) {
         choices.choose(name, Some(default), cx.now);
-        choices.forget_request(name);
     } else if starts_afresh {
         choices.choose(name, None, cx.now);
     }
     if refused {
         choices.refuse(name, cx.request.sender().unwrap_or("a person"), cx.now);
     }
-    if write.was_default && !default && !matches!(ruling, Ruling::Pinned { .. }) {
-        vacate_if_last(cx, write.sent, SignedDuration::ZERO, &mut choices, verdict)?;
+    if write.was_default && !default {
+        // It has been granted, whoever made the class default.
+        choices.forget_request(name);
+        if !matches!(ruling, Ruling::Pinned { .. }) {
+            vacate_if_last(cx, write.sent, SignedDuration::ZERO, &mut choices, verdict)?;
+        }
     }
     save(cx, &choices, verdict)
 }
