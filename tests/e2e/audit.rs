@@ -60,6 +60,10 @@ fn what_got_in_is_counted_then_reported_once_the_crds_exist_and_forgotten_when_m
     let expected = ["first default-class warn", "second default-class warn"];
     eventually("the classes are", || results(&cluster, CLUSTER_REPORTS), |seen| *seen == expected);
     assert_eq!(cluster.get("policyreport plimsoll")["summary"], json!({"fail": 1, "warn": 1}));
+    let events = || cluster.fetch("/api/v1/namespaces/default/events").to_string();
+    eventually("the two defaults have their Event", events, |seen| {
+        seen.contains("SeveralDefaults")
+    });
     cluster.assert_plimsoll_rests(Duration::from_secs(3));
 
     cluster.apply(class("second", false));
