@@ -1,5 +1,6 @@
 //! A hub cluster with Hive's CRDs, and the moves that the rest of Hive would make in it.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -222,11 +223,26 @@ impl Hub {
     }
 
     /// How many objects of this resource Plimsoll has ever created.
+    ///
+    /// A create whose client dies is logged as 504 whether or not it was stored. It counts unless
+    /// a later create of that name shows that it was not.
     pub fn created(&self, plural: &str) -> usize {
-        let requests = self.cluster.requests_by_plimsoll().into_iter();
+        let mut requests = self.cluster.requests_by_plimsoll();
         requests
-            .filter(|request| request.verb == "create" && request.object_ref.resource == plural)
-            .filter(|request| request.response_status.code == 201)
-            .count()
+            .retain(|request| request.verb == "create" && request.object_ref.resource == plural);
+        let (mut answered, mut cut_off) = (0, BTreeSet::new());
+        for request in requests {
+            match request.response_status.code {
+                201 => {
+                    answered += 1;
+                    cut_off.remove(&request.object_ref.name);
+                }
+                504 => {
+                    cut_off.insert(request.object_ref.name);
+                }
+                _ => {}
+            }
+        }
+        answered + cut_off.len()
     }
 }
