@@ -42,7 +42,7 @@ reconciler: {}
 # `intervalSeconds` between two audits. The alert PlimsollAuditStale expects less than an hour.
 audit: {}
 
-# See docs/capacity.md.
+# See docs/placement.md.
 capacity: {}
 
 # See docs/drivers.md. With ibm-block-csi, set `ibm.namespaces`: see docs/ibm-block-csi.md.

@@ -86,6 +86,14 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csistoragecapacities]
     verbs: [list, watch]
+  # To steer a restored volume to the node of its source.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list, watch]
+  # A request to scale a StatefulSet does not carry its claim templates.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
   # To tell whether a driver or an object already belongs to another of these.
   - apiGroups: [plimsoll.dev]
     resources: [manageddrivers]
@@ -134,6 +142,20 @@ metadata:
   labels:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/version: 0.1.0
+  name: plimsoll-capacity
+rules:
+  # To nominate a node for a pod that was denied one, and to wake a pod that the extender turned away.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+# Source: plimsoll/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: 0.1.0
   name: plimsoll-audit
 rules:
   - apiGroups: [apps]
@@ -167,6 +189,18 @@ metadata:
     app.kubernetes.io/version: 0.1.0
   name: plimsoll-default-class
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plimsoll-default-class}
+subjects:
+  - {kind: ServiceAccount, name: plimsoll, namespace: "plimsoll-system"}
+---
+# Source: plimsoll/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/version: 0.1.0
+  name: plimsoll-capacity
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plimsoll-capacity}
 subjects:
   - {kind: ServiceAccount, name: plimsoll, namespace: "plimsoll-system"}
 ---
@@ -843,7 +877,36 @@ webhooks:
       port: 443
   failurePolicy: Ignore
   matchConditions:
-  - expression: has(object.spec.volumeClaimTemplates)
+  - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+    name: not-terminating
+  - expression: object.spec.?replicas.orValue(0) > oldObject.spec.?replicas.orValue(0)
+    name: relevant
+  name: statefulset-scales.plimsoll.dev
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - statefulsets/scale
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: plimsoll
+      namespace: plimsoll-system
+      port: 443
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+    name: not-terminating
+  - expression: has(object.spec.volumeClaimTemplates) && (request.operation == 'CREATE'
+      || object.spec.replicas > oldObject.spec.replicas)
     name: relevant
   name: statefulsets.plimsoll.dev
   objectSelector:
@@ -859,6 +922,7 @@ webhooks:
     - v1
     operations:
     - CREATE
+    - UPDATE
     resources:
     - statefulsets
     scope: Namespaced

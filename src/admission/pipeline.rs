@@ -20,13 +20,14 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Decision, probe};
 use crate::capacity::fuel::Fuel;
-use crate::cluster::{Cluster, ReservationLock, Written};
+use crate::cluster::{Cluster, ReservationLock};
 use crate::config::reload::Live;
 use crate::config::{Config, Mode};
 use crate::metrics::{Counters, Metrics};
 use crate::model::finding::Finding;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::{Meta, MetaOnly};
+use crate::model::reservation::Reservation;
 use crate::rules::table::{Check, RULES, Rule};
 use crate::rules::{
     Answer, Answers, Context, Deferred, Halt, Lookup, Operation, Phase, Request, Verdict,
@@ -58,6 +59,12 @@ pub enum Failure {
     TooSlow,
     #[error("an internal error occurred")]
     Panicked,
+}
+
+#[derive(PartialEq, Eq)]
+enum Written {
+    Done,
+    Conflict,
 }
 
 /// One request on its way through the rules, which share what is fetched for it.
@@ -215,21 +222,40 @@ impl Evaluation<'_> {
     }
 
     async fn fetch(&mut self, lookups: Vec<Lookup>) {
-        for lookup in &lookups {
-            if let Lookup::Reservation(name) = lookup
-                && !self.request.dry_run
-                && !self.locks.contains_key(name)
-            {
-                self.locks.insert(name.clone(), self.cluster.lock_reservation(name).await);
+        let mut unknown = Vec::new();
+        for lookup in lookups {
+            match self.lock(&lookup).await.and_then(ReservationLock::seen).cloned() {
+                Some(seen) => drop(self.answers.insert(lookup, Answer::Reservation(seen))),
+                None => unknown.push(lookup),
             }
         }
-        let answers =
-            join_all(lookups.iter().map(|lookup| self.cluster.look_up(lookup, self.deadline)))
-                .await;
-        self.answers.extend(lookups.into_iter().zip(answers));
+        let began = Instant::now();
+        let answers = unknown.iter().map(|lookup| self.cluster.look_up(lookup, self.deadline));
+        let answers = join_all(answers).await;
+        for (lookup, answer) in unknown.into_iter().zip(answers) {
+            if let (Lookup::Reservation(name), Answer::Reservation(read)) = (&lookup, &answer) {
+                self.pass_on(name, Some(read.clone()), began);
+            }
+            self.answers.insert(lookup, answer);
+        }
     }
 
-    /// Runs a rule, and carries out the side effects of a verdict that lets the request through.
+    /// Queues for a reservation that this request may go on to write.
+    async fn lock(&mut self, lookup: &Lookup) -> Option<&ReservationLock> {
+        let Lookup::Reservation(name) = lookup else { return None };
+        if !self.request.dry_run && !self.locks.contains_key(name) {
+            self.locks.insert(name.clone(), self.cluster.lock_reservation(name).await);
+        }
+        self.locks.get(name)
+    }
+
+    fn pass_on(&mut self, name: &str, reservation: Option<Reservation>, since: Instant) {
+        if let Some(lock) = self.locks.get_mut(name) {
+            lock.pass_on(reservation, since);
+        }
+    }
+
+    /// Runs a rule, and carries out the side effects of its verdict.
     async fn decide(
         &mut self,
         check: Check,
@@ -238,19 +264,19 @@ impl Evaluation<'_> {
     ) -> Result<Verdict, Failure> {
         loop {
             let mut verdict = self.run(check).await?;
-            let denies = mode == Mode::Enforce && verdict.findings.iter().any(Finding::denies);
-            if denies || !allowed_so_far || self.request.dry_run {
+            if !allowed_so_far || self.request.dry_run {
                 return Ok(verdict);
+            }
+            if mode == Mode::Enforce && verdict.findings.iter().any(Finding::denies) {
+                if Box::pin(self.record_denial(&verdict)).await? == Written::Done {
+                    return Ok(verdict);
+                }
+                continue;
             }
             if mode == Mode::Audit || mode == Mode::Warn && !verdict.patch.is_empty() {
                 verdict.events.clear();
             }
-            if verdict.reservations.is_empty()
-                || Box::pin(timeout_at(self.deadline, self.reserve(&verdict)))
-                    .await
-                    .map_err(|_| Failure::TimedOut)??
-                    == Written::Done
-            {
+            if self.reserve(&verdict.reservations).await? == Written::Done {
                 for (regarding, event) in verdict.events.drain(..) {
                     self.cluster.publish(regarding, event);
                 }
@@ -261,8 +287,29 @@ impl Evaluation<'_> {
         }
     }
 
-    async fn reserve(&self, verdict: &Verdict) -> Result<Written, Failure> {
-        for (name, content) in &verdict.reservations {
+    /// A record is created unread, as there seldom is one. If there is, it is read for the rule.
+    async fn record_denial(&mut self, verdict: &Verdict) -> Result<Written, Failure> {
+        let Some(record @ (name, _)) = &verdict.denial_record else { return Ok(Written::Done) };
+        self.locks.clear();
+        let lookup = Lookup::Reservation(name.clone());
+        let absent = || Answer::Reservation(Reservation::default());
+        self.answers.entry(lookup.clone()).or_insert_with(absent);
+        match self.reserve(std::slice::from_ref(record)).await {
+            Ok(Written::Conflict) => {
+                let read = timeout_at(self.deadline, self.fetch(vec![lookup])).await;
+                Ok(read.map_or(Written::Done, |()| Written::Conflict))
+            }
+            // The next denial will be recorded instead. Only a refusal would keep that from happening.
+            Err(Failure::TimedOut) => Ok(Written::Done),
+            other => other,
+        }
+    }
+
+    async fn reserve(&mut self, reservations: &[(String, String)]) -> Result<Written, Failure> {
+        for (name, content) in reservations {
+            let began = Instant::now();
+            // A write that fails or is given up may have been stored all the same.
+            self.pass_on(name, None, began);
             let Some(Answer::Reservation(read)) =
                 self.answers.get(&Lookup::Reservation(name.clone()))
             else {
@@ -270,11 +317,11 @@ impl Evaluation<'_> {
                     "reservation {name} was not read before it was written"
                 )));
             };
-            let written = self.cluster.reserve(name, read, content).await;
-            if written.map_err(|error| Failure::Undecided(format!("cannot reserve: {error}")))?
-                == Written::Conflict
-            {
-                return Ok(Written::Conflict);
+            let write = timeout_at(self.deadline, self.cluster.reserve(name, read, content));
+            let stored = Box::pin(write).await.map_err(|_| Failure::TimedOut)?;
+            match stored.map_err(|error| Failure::Undecided(format!("cannot reserve: {error}")))? {
+                Some(stored) => self.pass_on(name, Some(stored), began),
+                None => return Ok(Written::Conflict),
             }
         }
         Ok(Written::Done)

@@ -14,16 +14,16 @@ use serde::{Deserialize, Serialize};
 use super::identity::{Uid, Version, fingerprint};
 use super::workloads::{Held, Workloads};
 use crate::model::Key;
-use crate::model::json::{self, DecodeError};
 use crate::model::quantity::Quantity;
-use crate::model::reservation::Reservation;
 
 /// How long an admitted update has to land and to reach the watch.
 pub const LANDING: SignedDuration = SignedDuration::from_secs(30);
 /// How long a claim counts while no volume is made for it.
 pub const PROVISIONING: SignedDuration = SignedDuration::from_mins(10);
-/// How long a driver has to publish the pool again once a claim is bound.
+/// How long a bound claim may wait for its pool to be published: a provisioner's poll.
 pub const REPUBLISHING: SignedDuration = SignedDuration::from_secs(60);
+/// How far ahead another replica's clock may be. What is dated later still is not believed.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(30);
 
 /// An object's annotations may total 256 KiB.
 const BYTE_BUDGET: usize = 240 * 1024;
@@ -47,7 +47,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    fn fall_to(self, later: Self) -> Quantity {
+    pub fn fall_to(self, later: Self) -> Quantity {
         self.free.zip(later.free).map_or(Quantity::ZERO, |(before, after)| before - after)
     }
 }
@@ -106,7 +106,7 @@ impl Entry {
             None => landing && !(self.version.is_known() && workloads.claims_seen >= self.version),
         };
         let pod_on_its_way = landing && self.pod_version.is_none_or(|v| v > workloads.pods_seen);
-        if !open {
+        if !open || age < -CLOCK_SKEW {
             Standing::Over
         } else if pod_on_its_way || workloads.users(&self.namespace, &self.claim).next().is_some() {
             Standing::Pending
@@ -132,14 +132,9 @@ pub struct Book {
 }
 
 impl Book {
-    pub fn read(stored: &Reservation) -> Result<Self, DecodeError> {
-        serde_json::from_str(stored.content.as_deref().unwrap_or_default()).map_err(|error| {
-            DecodeError {
-                field: "metadata.annotations".to_owned(),
-                cause: json::cause(&error),
-                malformed: false,
-            }
-        })
+    /// How many entries the pool's free space shows in full.
+    pub fn paid_entries(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.owed == Quantity::ZERO).count()
     }
 
     pub fn pool_key(&self) -> Key {

@@ -1,11 +1,12 @@
 //! What the ledger reads of claims and pods.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::constraints::{Constraints, NodeSelector, Toleration};
 use super::identity::{Uid, Version};
 use super::storage::Storage;
 use crate::model::meta::null_as_default;
@@ -13,6 +14,13 @@ use crate::model::quantity::Quantity;
 
 /// The annotation by which a scheduler tells the provisioner where to make a claim's volume.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// On a pod, how often Plimsoll has asked the scheduler to try it again.
+pub const RETRIES: &str = "plimsoll.dev/scheduling-retries";
+/// How the extender starts each of its reasons, which the scheduler copies to the pod.
+pub const EXTENDER_MARK: &str = "plimsoll: ";
+/// The API server's message of a denial names the rule.
+const DENIAL_MARK: &str = "pool-overcommit: ";
+const LONGEST_NAME: usize = 253;
 
 /// A PersistentVolumeClaim, or a template for one.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -22,20 +30,44 @@ pub struct Claim {
     pub version: Version,
     pub class: Option<Box<str>>,
     pub size: Quantity,
+    /// The size that its volume has. Zero until that is known.
+    pub granted: Quantity,
     pub node: Option<Box<str>>,
     pub bound: bool,
+    pub volume: Option<Box<str>>,
+    /// What its volume is to be filled from, until it is bound.
+    pub source: Option<Box<DataSource>>,
     /// It selects among existing volumes by label, so no CSI driver makes one for it.
     pub selects_volume: bool,
     /// Set when it is bound and its only owner is a pod.
     pub ownership: Option<Box<Ownership>>,
 }
 
-/// A volume whose claim goes when a pod does.
+impl Claim {
+    /// What its volume has yet to grow by.
+    pub fn growth(&self) -> Option<Quantity> {
+        (self.bound && Quantity::ZERO < self.granted && self.granted < self.size)
+            .then(|| self.size - self.granted)
+    }
+
+    pub fn awaits_populator(&self) -> bool {
+        self.source.as_deref() == Some(&DataSource::Populator)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DataSource {
+    Claim(Box<str>),
+    Snapshot(Box<str>),
+    /// Any other kind. Its controller makes the volume through a second claim.
+    Populator,
+}
+
+/// The pod that a claim goes with.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ownership {
     pub pod: Box<str>,
     pub pod_uid: Uid,
-    pub volume: Box<str>,
 }
 
 /// A Pod.
@@ -50,6 +82,27 @@ pub struct Pod {
     pub live: bool,
     /// Each claim once.
     pub claims: Box<[PodClaim]>,
+    /// Set while it is live and has no node.
+    pub waiting: Option<Box<Waiting>>,
+}
+
+/// What matters of a pod only until it is scheduled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiting {
+    /// `None` if they are too large to keep.
+    pub constraints: Option<Constraints>,
+    pub nominated_node: Option<Box<str>>,
+    /// Set if Plimsoll had a part in the scheduler's last failure.
+    pub refusal: Option<Refusal>,
+    pub retries: usize,
+    pub is_gated: bool,
+    pub may_preempt: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Denied,
+    FilteredOut,
 }
 
 /// A claim that a pod names, or one of its generic ephemeral volumes.
@@ -59,15 +112,21 @@ pub struct PodClaim {
     pub template: Option<Box<Claim>>,
 }
 
+impl Default for Pod {
+    fn default() -> Self {
+        WirePod::default().into()
+    }
+}
+
 impl Pod {
     /// Stands in for the pod of a claim that has none.
     pub fn with_only(claim: &str) -> Self {
         let claims = Box::new([PodClaim { name: claim.into(), template: None }]);
-        Self { claims, ..WirePod::default().into() }
+        Self { claims, ..Self::default() }
     }
 
     pub fn awaits_node(&self) -> bool {
-        self.live && self.node.is_none()
+        self.waiting.is_some()
     }
 }
 
@@ -99,6 +158,8 @@ struct Annotations {
     selected_node: Option<Box<str>>,
     #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
     class: Option<Box<str>>,
+    #[serde(rename = "plimsoll.dev/scheduling-retries")]
+    retries: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,8 +172,9 @@ pub struct OwnerReference {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct ClaimStatus {
     phase: Option<String>,
+    capacity: Option<Storage>,
 }
 
 #[derive(Default, Deserialize)]
@@ -122,7 +184,7 @@ struct WireClaim {
     metadata: WireMeta,
     spec: ClaimSpec,
     #[serde(deserialize_with = "null_as_default")]
-    status: Status,
+    status: ClaimStatus,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,6 +194,28 @@ struct ClaimSpec {
     volume_name: Option<Box<str>>,
     selector: Option<IgnoredAny>,
     resources: Option<Resources>,
+    data_source: Option<Reference>,
+    data_source_ref: Option<Reference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reference {
+    kind: String,
+    name: Box<str>,
+    namespace: Option<IgnoredAny>,
+}
+
+impl Reference {
+    /// `None` for a claim or a snapshot in another namespace.
+    fn into_source(self) -> Option<DataSource> {
+        let is_local = self.namespace.is_none();
+        match self.kind.as_str() {
+            "PersistentVolumeClaim" => is_local.then_some(DataSource::Claim(self.name)),
+            "VolumeSnapshot" => is_local.then_some(DataSource::Snapshot(self.name)),
+            _ => Some(DataSource::Populator),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -145,13 +229,12 @@ impl From<WireClaim> for Claim {
         let volume = present(spec.volume_name);
         let bound = volume.is_some() || status.phase.as_deref() == Some("Bound");
         let ownership = match metadata.owner_references.as_slice() {
-            [owner] if bound && owner.kind == "Pod" => Some(Box::new(Ownership {
-                pod: owner.name.clone(),
-                pod_uid: Uid::of(&owner.uid),
-                volume: volume.unwrap_or_default(),
-            })),
+            [owner] if bound && owner.kind == "Pod" => {
+                Some(Box::new(Ownership { pod: owner.name.clone(), pod_uid: Uid::of(&owner.uid) }))
+            }
             _ => None,
         };
+        let source = if bound { None } else { spec.data_source_ref.or(spec.data_source) };
         let size = spec.resources.and_then(|resources| resources.requests?.storage);
         Self {
             uid,
@@ -159,8 +242,11 @@ impl From<WireClaim> for Claim {
             class: metadata.annotations.class.or(spec.storage_class_name),
             // A negative size in a file must not make room for others.
             size: size.unwrap_or_default().max(Quantity::ZERO),
+            granted: status.capacity.and_then(|capacity| capacity.storage).unwrap_or_default(),
             node: present(metadata.annotations.selected_node),
             bound,
+            volume,
+            source: source.and_then(Reference::into_source).map(Box::new),
             selects_volume: spec.selector.is_some(),
             ownership,
         }
@@ -170,10 +256,11 @@ impl From<WireClaim> for Claim {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WirePod {
+    #[serde(deserialize_with = "null_as_default")]
     metadata: WireMeta,
     spec: PodSpec,
     #[serde(deserialize_with = "null_as_default")]
-    status: Status,
+    status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,6 +268,50 @@ struct WirePod {
 struct PodSpec {
     node_name: Option<Box<str>>,
     volumes: Option<Vec<PodVolume>>,
+    node_selector: Option<BTreeMap<String, String>>,
+    affinity: Option<Affinity>,
+    tolerations: Option<Vec<Toleration>>,
+    scheduling_gates: Option<Vec<IgnoredAny>>,
+    preemption_policy: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Option<NodeAffinity>,
+}
+
+#[derive(Deserialize)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodStatus {
+    phase: Option<String>,
+    nominated_node_name: Option<Box<str>>,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: Option<String>,
+    message: Option<String>,
+}
+
+impl PodStatus {
+    fn refusal(&self) -> Option<Refusal> {
+        let mut conditions = self.conditions.iter().flatten();
+        let scheduled = conditions.find(|it| it.r#type.as_deref() == Some("PodScheduled"))?;
+        let message = scheduled.message.as_deref()?;
+        if message.contains(DENIAL_MARK) {
+            Some(Refusal::Denied)
+        } else {
+            message.contains(EXTENDER_MARK).then_some(Refusal::FilteredOut)
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -206,7 +337,9 @@ struct Ephemeral {
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
         let (uid, version) = metadata.identity();
-        let pod = metadata.name.or(metadata.generate_name).unwrap_or_default();
+        // It is copied for each volume, and mutating admission comes before its validation.
+        let pod = metadata.name.or(metadata.generate_name).filter(|it| it.len() <= LONGEST_NAME);
+        let pod = pod.unwrap_or_default();
         let claim_of = |volume: PodVolume| match volume.persistent_volume_claim {
             Some(named) => Some(PodClaim { name: named.claim_name, template: None }),
             None => Some(PodClaim {
@@ -217,13 +350,31 @@ impl From<WirePod> for Pod {
         let mut seen = HashSet::new();
         let claims = spec.volumes.into_iter().flatten().filter_map(claim_of);
         let finished = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        let (node, live) =
+            (present(spec.node_name), !finished && metadata.deletion_timestamp.is_none());
+        let waiting = (live && node.is_none()).then(|| {
+            let constraints = Constraints {
+                labels: spec.node_selector.unwrap_or_default(),
+                affinity: spec.affinity.and_then(|affinity| affinity.node_affinity?.required),
+                tolerations: spec.tolerations.unwrap_or_default(),
+            };
+            Box::new(Waiting {
+                constraints: constraints.bounded(),
+                refusal: status.refusal(),
+                is_gated: spec.scheduling_gates.is_some_and(|gates| !gates.is_empty()),
+                may_preempt: spec.preemption_policy.is_none_or(|policy| policy != "Never"),
+                nominated_node: present(status.nominated_node_name),
+                retries: metadata.annotations.retries.and_then(|it| it.parse().ok()).unwrap_or(0),
+            })
+        });
         Self {
             uid,
             version,
             created: metadata.creation_timestamp,
-            node: present(spec.node_name),
-            live: !finished && metadata.deletion_timestamp.is_none(),
+            node,
+            live,
             claims: claims.filter(|claim| seen.insert(claim.name.clone())).collect(),
+            waiting,
         }
     }
 }

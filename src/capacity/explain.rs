@@ -1,17 +1,28 @@
 //! Verdicts in words. Rules, the extender, Events and the command line all say the same.
 
+use std::collections::BTreeSet;
+
 use super::demand::{Demand, Group};
+use super::disk::Figure;
 use super::fit::{Room, WhatIf};
+use super::storage::{CAPACITY, OVERCOMMIT};
+use super::usable::Usable;
 use crate::model::quantity::Quantity;
+use crate::model::text::some_of;
 
 impl Group<'_> {
     /// `120Gi in 2 claims of class "local"`.
     pub fn in_words(&self) -> String {
         let Self { total, class_name, .. } = self;
-        match (self.claims.len(), self.grows_to) {
-            (_, Some(size)) => format!("{total} more of class {class_name:?} (to reach {size})"),
-            (0 | 1, None) => format!("{total} of class {class_name:?}"),
-            (claims, None) => format!("{total} in {claims} claims of class {class_name:?}"),
+        match (self.count(), self.grows_to, self.other_classes.as_slice()) {
+            (_, Some(size), _) => format!("{total} more of class {class_name:?} (to reach {size})"),
+            (1, ..) => format!("{total} of class {class_name:?}"),
+            (claims, _, []) => format!("{total} in {claims} claims of class {class_name:?}"),
+            (claims, _, others) => {
+                let classes = others.iter().chain([class_name]).collect::<BTreeSet<_>>();
+                let classes = some_of(classes.into_iter().map(|class| format!("{class:?}")));
+                format!("{total} in {claims} claims on one disk (classes {classes})")
+            }
         }
     }
 }
@@ -34,6 +45,17 @@ impl Room<'_> {
             }
         }
     }
+
+    /// What to do if the pool is thin, as it may be when volumes are made and its figure stays.
+    pub fn thin_advice(&self) -> Option<String> {
+        (self.awaits_fall && self.group.class.figure == Figure::Unknown).then(|| {
+            format!(
+                "If this pool's capacity never falls, as a thin pool's does not, annotate class {:?} \
+                 with {OVERCOMMIT}, or with {CAPACITY}: \"off\"",
+                self.group.class_name
+            )
+        })
+    }
 }
 
 impl<'a> WhatIf<'a> {
@@ -50,12 +72,13 @@ impl<'a> WhatIf<'a> {
 
     /// Why a pod's claims fit no node, if that is so.
     pub fn no_node(self, demand: &'a Demand<'a>) -> Option<String> {
-        self.nowhere(demand).map(|best| format!("no node has room: {}", self.dead_end(&best)))
+        let best = self.nowhere(demand)?;
+        Some(format!("no node has room: {}", self.dead_end(&best, &demand.usable)))
     }
 
     /// Why claims fit nowhere, given the pool that comes closest, and what to do.
-    pub fn dead_end(self, best: &Room<'a>) -> String {
-        let advice = match self.after_release(best.group) {
+    pub fn dead_end(self, best: &Room<'a>, usable: &'a Usable<'a>) -> String {
+        let advice = match self.after_release(best.group, usable) {
             Some(room) => format!("It fits {} after release: wait, or add capacity", room.pool.key),
             None => "Release would not be enough: ask for less, or add capacity".to_owned(),
         };

@@ -11,6 +11,7 @@ use super::demand::{Demand, Group};
 use super::fuel::Fuel;
 use super::load;
 use super::topology::Pool;
+use super::usable::{ANYWHERE, Obstacle, Usable};
 use crate::model::Key;
 use crate::model::quantity::Quantity;
 
@@ -21,9 +22,12 @@ pub struct Room<'a> {
     pub group: &'a Group<'a>,
     /// The group's total, less what the pool's free space already shows of it.
     pub needed: Quantity,
+    /// Unset when the pool's free space is no bound.
     pub free: Option<Quantity>,
     /// What other claims have been promised.
     pub pending: Quantity,
+    /// Whether some of that is in volumes that exist, and that the pool's figure has not fallen for.
+    pub awaits_fall: bool,
     /// The pool's limit on the size of a volume, if a claim is over it.
     pub exceeded_limit: Option<Quantity>,
 }
@@ -60,6 +64,7 @@ pub enum NodeFit<'a> {
     Unknown,
     /// The roomiest pool of a class that does not fit.
     Short(Room<'a>),
+    Unusable(Obstacle<'a>),
 }
 
 impl<'a> NodeFit<'a> {
@@ -97,19 +102,22 @@ impl<'a> WhatIf<'a> {
         book: Option<&Book>,
         group: &'a Group<'a>,
     ) -> Room<'a> {
-        let (mut needed, mut pending) = (group.total, Quantity::ZERO);
+        let (mut needed, mut pending, mut awaits_fall) = (group.total, Quantity::ZERO, false);
         let mut placed = HashSet::new();
-        let debts = self.ledger.debts(pool, book, self.now);
+        let debts = self.ledger.debts(pool, group.class, book, self.now);
         self.fuel.burn(debts.len().max(book.map_or(0, |book| book.entries.len())));
-        for debt in debts {
+        for debt in debts.into_iter().filter(|debt| debt.holds_up(group.namespace)) {
             // The group's own claims may be pending already, and must not count on both sides.
-            if debt.namespace == group.namespace
-                && let Some(claim) = group.claims.get(debt.claim)
-            {
-                needed = needed - claim.size + debt.owed;
-                placed.insert(debt.claim);
-            } else {
-                pending = pending + debt.owed;
+            match group.find(debt.namespace, debt.claim) {
+                Some(_) if group.grows_to.is_some() => {}
+                Some(claim) => {
+                    needed = needed - claim.size + debt.owed;
+                    placed.insert(debt.claim);
+                }
+                None => {
+                    pending = pending + debt.owed;
+                    awaits_fall |= debt.made && debt.owed > Quantity::ZERO;
+                }
             }
         }
 
@@ -127,14 +135,9 @@ impl<'a> WhatIf<'a> {
             }
         };
         let exceeded_limit = limit.filter(|&limit| largest > limit);
-        Room {
-            pool,
-            group,
-            needed,
-            free: load::free(pool, group.class, book),
-            pending,
-            exceeded_limit,
-        }
+        let free =
+            if pool.published.is_thin() { None } else { load::free(pool, group.class, book) };
+        Room { pool, group, needed, free, pending, awaits_fall, exceeded_limit }
     }
 
     /// The pools of the group's class that `node` reaches.
@@ -147,18 +150,39 @@ impl<'a> WhatIf<'a> {
         pools.filter(|pool| pool.published.class == group.class_name)
     }
 
+    /// The pools on `node` that the group's volumes would take space from: those of every class on
+    /// its disk.
+    pub(super) fn disk_on(
+        self,
+        node: &str,
+        group: &'a Group<'a>,
+    ) -> impl Iterator<Item = &'a Pool> + use<'a> {
+        let pools = self.fuel.meter(self.ledger.topology.pools_of(node));
+        pools.filter(|pool| group.class.adds_up() && self.ledger.draws_on(group.class_name, pool))
+    }
+
     /// The roomiest pool of the group's class that `node` reaches.
     pub fn room_on(self, node: &str, group: &'a Group<'a>) -> Option<Room<'a>> {
         roomiest(self.pools_on(node, group).map(|pool| self.room(pool, group)))
     }
 
+    /// For a node that has been chosen, so only its room is in question.
     pub fn on_node(self, node: &str, demand: &'a Demand<'a>) -> NodeFit<'a> {
-        self.judge(&demand.groups).node(node)
+        self.judge(&demand.groups, &ANYWHERE).node(node)
     }
 
-    /// [`Self::on_node`] for many nodes.
-    pub fn judge(self, groups: &'a [Group<'a>]) -> Judge<'a> {
-        Judge { what_if: self, groups, rooms: HashMap::new(), fits: HashMap::new() }
+    pub fn judge(self, groups: &'a [Group<'a>], usable: &'a Usable<'a>) -> Judge<'a> {
+        Judge { what_if: self, groups, usable, rooms: HashMap::new(), fits: HashMap::new() }
+    }
+
+    /// Whether the pod can use one of the nodes that reach `pool`.
+    pub fn is_usable(self, pool: &Pool, usable: &'a Usable<'a>) -> bool {
+        self.fuel.meter(pool.nodes.iter()).any(|node| self.obstacle(node, usable).is_none())
+    }
+
+    pub(super) fn obstacle(self, node: &str, usable: &'a Usable<'a>) -> Option<Obstacle<'a>> {
+        self.fuel.burn(usable.steps());
+        usable.obstacle(node, self.ledger.topology.node(node)?)
     }
 }
 
@@ -168,9 +192,11 @@ impl<'a> WhatIf<'a> {
 pub struct Judge<'a> {
     what_if: WhatIf<'a>,
     groups: &'a [Group<'a>],
+    usable: &'a Usable<'a>,
     /// Of the pools that several nodes reach.
     rooms: HashMap<&'a Key, Room<'a>>,
-    /// Of the nodes that reach several pools of a class. A search comes to them through each.
+    /// Of the nodes that are unusable, or reach several pools of a class. A search comes to them
+    /// through each.
     fits: HashMap<Box<str>, NodeFit<'a>>,
 }
 
@@ -181,6 +207,9 @@ impl<'a> Judge<'a> {
         }
         if let Some(fit) = self.fits.get(node) {
             return *fit;
+        }
+        if let Some(obstacle) = self.what_if.obstacle(node, self.usable) {
+            return *self.fits.entry(node.into()).or_insert(NodeFit::Unusable(obstacle));
         }
         let (mut fit, mut reaches_several) = (None, false);
         for group in self.groups {

@@ -5,9 +5,13 @@ use jiff::Timestamp;
 use super::Ledger;
 use super::book::{self, Book};
 use super::consumers::{Claim, Pod};
-use super::storage::{Class, Driver, Node, Published, Volume};
+use super::denial::FirstDenial;
+use super::storage::{Class, Driver, Node, Published};
+use super::topology::PoolId;
+use super::volumes::{Volume, VolumeSnapshot};
 use crate::model::Key;
 use crate::model::change::Change;
+use crate::model::quantity::Quantity;
 
 /// The view of a resource that the ledger keeps.
 pub trait Fold: Sized {
@@ -21,6 +25,7 @@ pub trait Fold: Sized {
 impl Ledger {
     /// Takes in one event of a watch, seen at `now`.
     pub fn fold<V: Fold>(&mut self, change: Change<V>, now: Timestamp) {
+        self.growing.take();
         match change {
             Change::Apply(key, view) => V::set(self, key, Some(view), now),
             Change::Delete(key) => V::set(self, key, None, now),
@@ -31,6 +36,38 @@ impl Ledger {
                 }
             }
         }
+    }
+
+    /// Sets a pool's new figure against the creations and deletions that it was to show.
+    fn take_sample(&mut self, key: &Key, published: &Published, now: Timestamp) {
+        let mut shows_one = false;
+        if let Some(book) = self.books.get_mut(&book::name(key)) {
+            let paid = book.paid_entries();
+            book.settle(published.reading, &self.workloads, now);
+            shows_one = book.paid_entries() > paid;
+        }
+        let Some(disk) = self.classes.get(&published.class).map(|class| class.disk) else { return };
+        self.samples.expire(key, disk, now);
+        if let Some(pool) = self.topology.pool(key) {
+            let rise = published.reading.fall_to(pool.published.reading).max(Quantity::ZERO);
+            shows_one |= self.samples.note_rise(key, rise);
+        }
+        if shows_one {
+            self.samples.note_progress(disk, now);
+        }
+    }
+
+    /// The size of a volume that is to be deleted, and the pools that will get it back.
+    fn doomed(&self, name: &str) -> Option<(Quantity, Vec<PoolId>)> {
+        let volume = self.volumes.get(name)?;
+        let doomed = volume.doomed()?;
+        self.tracked(&doomed.class).ok()?;
+        let node = match &volume.affinity {
+            Some(affinity) => self.topology.selected_by(affinity).next(),
+            None => self.topology.node_names().next(),
+        };
+        let pools = self.topology.pools_of(node?).filter(|it| self.draws_on(&doomed.class, it));
+        Some((doomed.size, pools.map(|pool| pool.key.clone()).collect()))
     }
 }
 
@@ -76,10 +113,11 @@ impl Fold for Node {
 
 impl Fold for Published {
     fn set(ledger: &mut Ledger, key: &Key, view: Option<Self>, now: Timestamp) {
-        let Some(published) = view else { return ledger.topology.remove_pool(key) };
-        if let Some(book) = ledger.books.get_mut(&book::name(key)) {
-            book.settle(published.reading, &ledger.workloads, now);
-        }
+        let Some(published) = view else {
+            ledger.samples.forget_pool(key);
+            return ledger.topology.remove_pool(key);
+        };
+        ledger.take_sample(key, &published, now);
         ledger.topology.set_pool(key.clone(), published);
     }
 
@@ -109,26 +147,46 @@ impl Fold for Pod {
 }
 
 impl Fold for Volume {
-    fn set(ledger: &mut Ledger, key: &Key, view: Option<Self>, _: Timestamp) {
-        let name: Box<str> = key.name.as_str().into();
-        if let Some(spare) = ledger.volumes.remove(&name).and_then(|old| old.spare) {
-            ledger.spare_volumes.remove(&spare.0, &(spare.1, name.clone()));
+    fn set(ledger: &mut Ledger, key: &Key, view: Option<Self>, now: Timestamp) {
+        let (name, is_gone) = (key.name.as_str(), view.is_none());
+        let before = ledger.doomed(name);
+        ledger.volumes.set(name, view);
+        match (before, ledger.doomed(name)) {
+            (None, Some((size, pools))) => {
+                for pool in pools {
+                    ledger.samples.expect_deletion(pool, name, size);
+                }
+            }
+            (Some((_, pools)), _) if is_gone => {
+                for pool in &pools {
+                    ledger.samples.complete_deletion(pool, name, now);
+                }
+            }
+            _ => {}
         }
-        let Some(volume) = view else { return };
-        if let Some((class, size)) = volume.spare.as_deref() {
-            ledger.spare_volumes.insert(class.clone(), (*size, name.clone()));
-        }
-        ledger.volumes.insert(name, volume);
     }
 
     fn keys(ledger: &Ledger) -> impl Iterator<Item = Key> {
-        ledger.volumes.keys().map(|name| Key::cluster(name.as_ref()))
+        ledger.volumes.names().map(Key::cluster)
+    }
+}
+
+impl Fold for VolumeSnapshot {
+    fn set(ledger: &mut Ledger, key: &Key, view: Option<Self>, _: Timestamp) {
+        match view.and_then(Self::into_claim) {
+            Some(claim) => ledger.snapshots.insert(key.clone(), claim),
+            None => ledger.snapshots.remove(key),
+        };
+    }
+
+    fn keys(ledger: &Ledger) -> impl Iterator<Item = Key> {
+        ledger.snapshots.keys().cloned()
     }
 }
 
 impl Fold for Book {
     fn set(ledger: &mut Ledger, key: &Key, view: Option<Self>, now: Timestamp) {
-        ledger.books_namespace.clone_from(&key.namespace);
+        ledger.lease_namespace.clone_from(&key.namespace);
         match view.map(|stored| ledger.settled(&key.name, stored, now)) {
             Some(book) => ledger.books.insert(key.name.clone(), book),
             None => ledger.books.remove(&key.name),
@@ -136,6 +194,20 @@ impl Fold for Book {
     }
 
     fn keys(ledger: &Ledger) -> impl Iterator<Item = Key> {
-        ledger.books.keys().map(|name| Key::new(&ledger.books_namespace, name))
+        ledger.books.keys().map(|name| Key::new(&ledger.lease_namespace, name))
+    }
+}
+
+impl Fold for FirstDenial {
+    fn set(ledger: &mut Ledger, key: &Key, view: Option<Self>, _: Timestamp) {
+        ledger.lease_namespace.clone_from(&key.namespace);
+        match view {
+            Some(denial) => ledger.denials.insert(key.name.clone(), denial),
+            None => ledger.denials.remove(&key.name),
+        };
+    }
+
+    fn keys(ledger: &Ledger) -> impl Iterator<Item = Key> {
+        ledger.denials.keys().map(|name| Key::new(&ledger.lease_namespace, name))
     }
 }

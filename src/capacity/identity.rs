@@ -1,5 +1,7 @@
 //! Compact forms of an object's uid and resource version. The ledger keeps 100,000 of each.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -10,7 +12,7 @@ pub fn fingerprint(text: &str) -> u64 {
 }
 
 /// Tells an object from an earlier one of the same name. Objects in files may have none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Uid(u64);
 
 impl Uid {
@@ -25,7 +27,9 @@ impl Uid {
 }
 
 /// A resource version. Within one resource a later write has a higher one; zero is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct Version(u64);
 
 impl Version {
@@ -35,5 +39,11 @@ impl Version {
 
     pub fn is_known(self) -> bool {
         self.0 != 0
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }

@@ -4,10 +4,12 @@
 //! up the claims of one pod, and the claims that were placed a moment ago.
 //!
 //! ```text
-//!  StorageClass + CSIDriver ──▶ which classes are tracked
+//!  StorageClass + CSIDriver ──▶ disk       which classes are tracked, and share one
 //!  CSIStorageCapacity + Node ─▶ topology   which nodes reach which pools      ─┐
-//!  Claim + Pod + Volume ──────▶ workloads  what is being made or deleted where ├─▶ load ─▶ fit
-//!  Lease ─────────────────────▶ books      what a scheduler was promised      ─┘
+//!  Claim + Pod ───────────────▶ workloads  what is being made or grown where   ├─▶ load ─▶ fit
+//!  Volume ────────────────────▶ samples    what a figure does not show yet     │           ▲
+//!  Lease ─────────────────────▶ books      what a scheduler was promised      ─┘           │
+//!  Pod + Claim + Volume ──────▶ demand     how much a pod needs, on which usable nodes ────┘
 //! ```
 //!
 //! Each event updates the indexes that it touches. Whatever depends on time or joins two indexes
@@ -15,19 +17,27 @@
 //! There is no I/O and no clock here.
 
 pub mod book;
+pub mod constraints;
 pub mod consumers;
 pub mod demand;
+pub mod denial;
+pub mod disk;
 pub mod explain;
 pub mod fit;
 pub mod fold;
 pub mod fuel;
-mod identity;
+pub mod identity;
 pub mod load;
 mod multimap;
+pub mod nomination;
 pub mod placement;
+mod samples;
 mod search;
+pub mod stateful_set;
 pub mod storage;
 pub mod topology;
+pub mod usable;
+pub mod volumes;
 mod workloads;
 
 #[cfg(test)]
@@ -37,17 +47,19 @@ pub mod manifests;
 mod tests;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
 use self::book::{Book, Standing};
 use self::consumers::{Claim, Pod};
-use self::multimap::MultiMap;
-use self::storage::{Class, Volume};
-use self::topology::Topology;
+use self::denial::FirstDenial;
+use self::samples::Samples;
+use self::storage::{Class, Published};
+use self::topology::{Pool, PoolId, Topology};
+use self::volumes::Volumes;
 use self::workloads::Workloads;
 use crate::model::Key;
-use crate::model::quantity::Quantity;
 
 /// Pools, and the claims on their way into and out of them.
 #[derive(Debug, Default)]
@@ -59,13 +71,18 @@ pub struct Ledger {
     drivers: HashSet<String>,
     topology: Topology,
     workloads: Workloads,
-    volumes: HashMap<Box<str>, Volume>,
-    /// By class, the size and name of each volume that nobody has claimed.
-    spare_volumes: MultiMap<String, (Quantity, Box<str>)>,
+    volumes: Volumes,
+    /// The claim that each VolumeSnapshot was taken of.
+    snapshots: HashMap<Key, Box<str>>,
+    samples: Samples,
+    /// By pool, the claims that are growing. It joins most other indexes, so it is worked out when
+    /// first asked for, and dropped at each event.
+    growing: OnceLock<HashMap<PoolId, Vec<Key>>>,
     /// By name, settled up to the latest reading of their pools.
     books: HashMap<String, Book>,
-    /// Where the Leases that hold the books are.
-    books_namespace: String,
+    denials: HashMap<String, FirstDenial>,
+    /// Where the Leases that hold the books and the denials are.
+    lease_namespace: String,
 }
 
 /// Why the ledger does not account for a class.
@@ -75,7 +92,7 @@ pub enum Untracked {
     Missing,
     #[error("its volumeBindingMode is not WaitForFirstConsumer")]
     BindsImmediately,
-    #[error("it is annotated {}: \"off\"", storage::OPT_OUT)]
+    #[error("it is annotated {}: \"off\"", storage::CAPACITY)]
     OptedOut,
     #[error("its CSIDriver does not set storageCapacity: true")]
     Unpublished,
@@ -98,6 +115,24 @@ impl Ledger {
             }
             Some(class) => Ok(class),
         }
+    }
+
+    /// Whether a volume of `class` takes its space from `pool`, on a node that reaches it.
+    fn draws_on(&self, class: &str, pool: &Pool) -> bool {
+        let other = &pool.published.class;
+        class == other
+            || matches!((self.tracked(class), self.tracked(other)), (Ok(a), Ok(b)) if a.shares_disk_with(b))
+    }
+
+    /// The pools of other classes that publish the same space as `pool`.
+    pub fn twins<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Pool> {
+        let Published { class, topology, .. } = &pool.published;
+        let neighbours = pool.nodes.first().into_iter().flat_map(|it| self.topology.pools_of(it));
+        neighbours.filter(move |other| {
+            other.published.class != *class
+                && other.published.topology == *topology
+                && self.draws_on(class, other)
+        })
     }
 
     /// Whether any class can be tracked. If not, no request needs a closer look.
@@ -148,6 +183,12 @@ impl Ledger {
         self.workloads.waiting().iter()
     }
 
+    /// Those of them that Plimsoll had a part in refusing at the scheduler's last attempt.
+    pub fn refused_pods(&self) -> impl Iterator<Item = (&Key, &Pod)> {
+        let pods = self.waiting_pods().filter_map(|key| Some((key, self.pod(key)?)));
+        pods.filter(|(_, pod)| pod.waiting.as_ref().is_some_and(|it| it.refusal.is_some()))
+    }
+
     /// The names of the books that are empty or hold a reservation that is over.
     pub fn stale_books(&self, now: Timestamp) -> impl Iterator<Item = &str> {
         let is_over =
@@ -162,6 +203,9 @@ impl Ledger {
     pub fn refreshed(&self, name: &str, stored: Book, now: Timestamp) -> Book {
         let mut book = self.settled(name, stored, now);
         book.entries.retain(|entry| entry.standing(&self.workloads, now) != Standing::Over);
+        for entry in &mut book.entries {
+            entry.at = entry.at.min(now);
+        }
         book
     }
 

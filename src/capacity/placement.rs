@@ -1,12 +1,14 @@
 //! Giving a claim its node: the check against fresh books, and the entries that it leaves.
 
-use std::collections::HashMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::collections::{BTreeMap, HashMap};
 
 use super::book::{Book, Entry};
 use super::consumers::{Claim, Pod};
 use super::demand::{Demand, Group};
 use super::fit::{Room, WhatIf, roomiest};
 use super::topology::Pool;
+use crate::model::quantity::Quantity;
 
 /// A scheduler's choice of a node for one claim, and so for all of its pod's claims.
 pub struct Placement<'a> {
@@ -20,7 +22,7 @@ pub struct Placement<'a> {
 /// What a placement comes to.
 pub struct Placed<'a> {
     /// The books to store if the update is admitted, by name.
-    pub books: Vec<(&'a str, Book)>,
+    pub books: BTreeMap<&'a str, Book>,
     /// The roomiest pool of a class that does not fit the node.
     pub shortfall: Option<Room<'a>>,
     /// Whether every class would fit the node if other claims were not pending.
@@ -31,47 +33,79 @@ impl<'a> WhatIf<'a> {
     /// The names of the books that a placement reads and writes, in order.
     pub fn books_of(self, placement: &Placement<'a>) -> Vec<&'a str> {
         let groups = placement.demand.groups.iter();
-        let pools = groups.flat_map(|group| self.pools_on(placement.node, group));
+        let pools = groups.flat_map(|group| self.disk_on(placement.node, group));
         let mut names: Vec<_> = pools.map(|pool| pool.book.as_str()).collect();
         names.sort_unstable();
+        names.dedup();
         names
     }
 
     /// Judges a placement by the `stored` books, as just read from the API server.
     ///
-    /// Nothing says which of a node's pools its driver will use, so the claims enter them all.
+    /// Nothing says which of a node's pools its driver will use, so the claims enter them all. They
+    /// enter those of the other classes on their disk too, each of which will fall by their size.
     pub fn place(self, placement: &Placement<'a>, mut stored: HashMap<&str, Book>) -> Placed<'a> {
-        let mut placed = Placed { books: Vec::new(), shortfall: None, fits_alone: true };
+        let mut placed = Placed { books: BTreeMap::new(), shortfall: None, fits_alone: true };
+        let (node, groups) = (placement.node, &placement.demand.groups);
         let mut promised = true;
-        for group in &placement.demand.groups {
-            let mut rooms = Vec::new();
-            for pool in self.pools_on(placement.node, group) {
-                let mut book = self.open(pool, stored.remove(pool.book.as_str()));
+        for group in groups {
+            for pool in self.disk_on(node, group) {
+                let book = match placed.books.entry(&pool.book) {
+                    Occupied(open) => open.into_mut(),
+                    Vacant(slot) => slot.insert(self.open(pool, stored.remove(pool.book.as_str()))),
+                };
                 // Each claim is looked for in the book, which grows by it.
-                let claims = group.claims.len();
+                let claims = group.count();
                 if !self.fuel.burn(claims.saturating_mul(book.entries.len() + claims)) {
                     return placed;
                 }
-                placement.drop_superseded(&mut book, group);
+                placement.drop_superseded(book, group);
                 promised &=
                     group.claims.keys().all(|name| book.entry(group.namespace, name).is_some());
-                rooms.push(self.room_by(pool, Some(&book), group));
-                for (name, claim) in &group.claims {
-                    self.enter(&mut book, placement, group.namespace, name, claim);
-                }
-                book.trim();
-                placed.books.push((&pool.book, book));
             }
+        }
+        // Claims that were let in together at the first stay so: to refuse the next would strand it.
+        for group in if promised { &[] } else { groups.as_slice() } {
+            let room = |pool: &'a Pool| {
+                let mut room = self.room_by(pool, placed.books.get(&*pool.book), group);
+                room.pending = room.pending + self.only_in_twins(pool, &placed.books, group);
+                room
+            };
+            let rooms: Vec<Room> = self.pools_on(node, group).map(room).collect();
             if let Some(room) = roomiest(rooms.iter().copied()).filter(|room| !room.fits()) {
                 placed.shortfall.get_or_insert(room);
                 placed.fits_alone &= rooms.iter().any(|room| room.fits_with(room.pending));
             }
         }
-        // The claims were let in together at the first, and to refuse the next would strand it.
-        if promised {
-            placed.shortfall = None;
+        for group in groups {
+            for pool in self.disk_on(node, group) {
+                let Some(book) = placed.books.get_mut(&*pool.book) else { continue };
+                for (name, claim) in &group.claims {
+                    self.enter(book, placement, group.namespace, name, claim);
+                }
+                book.trim();
+            }
         }
         placed
+    }
+
+    /// What the books of the pool's twins owe, and its own book has never heard of: a release that
+    /// did not know of shared disks entered a claim for its own class alone.
+    fn only_in_twins(self, pool: &Pool, books: &BTreeMap<&str, Book>, group: &Group) -> Quantity {
+        let Some(own) = books.get(&*pool.book) else { return Quantity::ZERO };
+        let mut owed = HashMap::new();
+        for twin in self.fuel.meter(self.ledger.twins(pool)) {
+            let debts = self.ledger.debts(twin, group.class, books.get(&*twin.book), self.now);
+            self.fuel.burn(debts.len());
+            let unheard = debts.into_iter().filter(|debt| {
+                debt.holds_up(group.namespace) && group.find(debt.namespace, debt.claim).is_none()
+            });
+            owed.extend(unheard.map(|debt| ((debt.namespace, debt.claim), debt.owed)));
+        }
+        for debt in self.ledger.debts(pool, group.class, Some(own), self.now) {
+            owed.remove(&(debt.namespace, debt.claim));
+        }
+        owed.into_values().sum()
     }
 
     fn open(self, pool: &Pool, stored: Option<Book>) -> Book {

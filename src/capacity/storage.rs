@@ -1,17 +1,23 @@
-//! What the ledger reads of classes, drivers, pools, nodes and volumes.
+//! What the ledger reads of classes, drivers, pools and nodes.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use super::book::Reading;
+use super::constraints::{NodeSelector, Taint, Term};
+use super::disk::{self, Disk, Figure};
 use super::identity::Version;
-use crate::model::meta::{Meta, MetaOnly};
+use crate::model::meta::{Meta, null_as_default};
 use crate::model::quantity::Quantity;
-use crate::model::selector::{Label, Selector};
+use crate::model::selector::{Label, Requirement, Selector};
 
-/// On a StorageClass, `"off"` leaves it out of the ledger.
-pub const OPT_OUT: &str = "plimsoll.dev/capacity";
+/// On a StorageClass, what its pools' `capacity` is: `total`, `largest`, or `off` to ignore it.
+pub const CAPACITY: &str = "plimsoll.dev/capacity";
 /// On a StorageClass, the factor by which its pools may be over-committed.
 pub const OVERCOMMIT: &str = "plimsoll.dev/overcommit";
+/// On StorageClasses of one driver, a name that those on the same disk have in common.
+const POOL: &str = "plimsoll.dev/pool";
 
 /// A StorageClass.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -21,14 +27,29 @@ pub struct Class {
     pub waits_for_consumer: bool,
     pub opted_out: bool,
     pub deletes_volumes: bool,
-    /// In thousandths. `None` when the annotation is there but unreadable.
-    pub overcommit: Option<u32>,
+    pub disk: Disk,
+    pub figure: Figure,
+    pub allowed_topologies: Option<NodeSelector>,
+    /// In thousandths.
+    overcommit: Option<u32>,
+    /// The annotations that cannot be read, each with what it is not.
+    pub ignored: Vec<(&'static str, &'static str)>,
 }
 
 impl Class {
     /// How much may be promised from `free` bytes.
     pub fn stretch(&self, free: Quantity) -> Quantity {
         self.overcommit.map_or(free, |thousandths| free.scaled(thousandths))
+    }
+
+    /// Whether what one claim takes of a pool is lost to the next.
+    pub fn adds_up(&self) -> bool {
+        self.figure != Figure::Largest
+    }
+
+    /// Whether claims of the two are added up with each other.
+    pub fn shares_disk_with(&self, other: &Self) -> bool {
+        self.disk == other.disk && self.adds_up() && other.adds_up()
     }
 }
 
@@ -37,18 +58,64 @@ impl Class {
 struct WireClass {
     metadata: Meta,
     provisioner: String,
+    #[serde(deserialize_with = "null_as_default")]
+    parameters: BTreeMap<String, String>,
     volume_binding_mode: Option<String>,
     reclaim_policy: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    allowed_topologies: Vec<TopologyTerm>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TopologyTerm {
+    #[serde(default, deserialize_with = "null_as_default")]
+    match_label_expressions: Vec<TopologyLabel>,
+}
+
+#[derive(Deserialize)]
+struct TopologyLabel {
+    key: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    values: Vec<String>,
+}
+
+impl From<TopologyTerm> for Term {
+    fn from(term: TopologyTerm) -> Self {
+        let labels = term.match_label_expressions.into_iter();
+        Self::of_labels(labels.map(|label| Requirement::one_of(label.key, label.values)).collect())
+    }
 }
 
 impl From<WireClass> for Class {
     fn from(wire: WireClass) -> Self {
+        let annotation = |key| wire.metadata.annotation(key).filter(|value| !value.is_empty());
+        let (disk, usual) = disk::describe(&wire.provisioner, &wire.parameters, annotation(POOL));
+        let mut ignored = Vec::new();
+        let figure = match annotation(CAPACITY) {
+            Some("total") => Figure::Total,
+            Some("largest") => Figure::Largest,
+            None | Some("off") => usual,
+            Some(_) => {
+                ignored.push((CAPACITY, "total, largest or off"));
+                usual
+            }
+        };
+        let overcommit = thousandths(wire.metadata.annotation(OVERCOMMIT).unwrap_or("1"));
+        if overcommit.is_none() {
+            ignored.push((OVERCOMMIT, "a positive number"));
+        }
+        let terms: Vec<Term> = wire.allowed_topologies.into_iter().map(Term::from).collect();
         Self {
-            provisioner: wire.provisioner,
             waits_for_consumer: wire.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
-            opted_out: wire.metadata.annotation(OPT_OUT) == Some("off"),
+            opted_out: annotation(CAPACITY) == Some("off"),
             deletes_volumes: wire.reclaim_policy.is_none_or(|policy| policy == "Delete"),
-            overcommit: thousandths(wire.metadata.annotation(OVERCOMMIT).unwrap_or("1")),
+            allowed_topologies: (!terms.is_empty()).then_some(NodeSelector { terms }),
+            provisioner: wire.provisioner,
+            disk,
+            figure,
+            overcommit,
+            ignored,
         }
     }
 }
@@ -89,6 +156,14 @@ pub struct Published {
     pub volume_limit: Option<Quantity>,
 }
 
+impl Published {
+    /// Whether `capacity` is no bound. The scheduler goes by the limit on a volume alone, and a
+    /// driver that allows a volume larger than its free space provisions thinly.
+    pub fn is_thin(&self) -> bool {
+        self.volume_limit > self.reading.free
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WirePool {
@@ -116,55 +191,43 @@ impl From<WirePool> for Published {
 
 /// A Node.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "MetaOnly")]
+#[serde(from = "WireNode")]
 pub struct Node {
     /// Sorted by key.
     pub labels: Vec<Label>,
-}
-
-impl From<MetaOnly> for Node {
-    fn from(wire: MetaOnly) -> Self {
-        Self { labels: wire.metadata.labels.into_iter().collect() }
-    }
-}
-
-/// A PersistentVolume.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(from = "WireVolume")]
-pub struct Volume {
-    pub deleted_with_claim: bool,
-    /// The class and size of a volume that nobody has claimed.
-    pub spare: Option<Box<(String, Quantity)>>,
+    /// Those that keep new pods off, a cordon first.
+    pub taints: Vec<Taint>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireVolume {
-    spec: VolumeSpec,
+struct WireNode {
+    metadata: Meta,
+    #[serde(deserialize_with = "null_as_default")]
+    spec: NodeSpec,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VolumeSpec {
-    storage_class_name: Option<String>,
-    capacity: Option<Storage>,
-    claim_ref: Option<serde::de::IgnoredAny>,
-    persistent_volume_reclaim_policy: Option<String>,
+#[serde(default)]
+struct NodeSpec {
+    #[serde(deserialize_with = "null_as_default")]
+    unschedulable: bool,
+    #[serde(deserialize_with = "null_as_default")]
+    taints: Vec<Taint>,
+}
+
+impl From<WireNode> for Node {
+    fn from(WireNode { metadata, spec }: WireNode) -> Self {
+        let taints = spec.taints.into_iter().filter(Taint::keeps_pods_off);
+        Self {
+            labels: metadata.labels.into_iter().collect(),
+            taints: spec.unschedulable.then(Taint::cordon).into_iter().chain(taints).collect(),
+        }
+    }
 }
 
 /// The one entry of a resource list that matters here.
 #[derive(Deserialize)]
 pub(super) struct Storage {
     pub storage: Option<Quantity>,
-}
-
-impl From<WireVolume> for Volume {
-    fn from(WireVolume { spec }: WireVolume) -> Self {
-        let size = spec.capacity.and_then(|capacity| capacity.storage);
-        let spare = if spec.claim_ref.is_none() { spec.storage_class_name.zip(size) } else { None };
-        Self {
-            deleted_with_claim: spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete"),
-            spare: spare.map(Box::new),
-        }
-    }
 }

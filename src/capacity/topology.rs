@@ -9,13 +9,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::book;
+use super::constraints::{NodeSelector, NodeTraits};
 use super::multimap::MultiMap;
 use super::storage::{Node, Published};
 use crate::model::Key;
 use crate::model::quantity::Quantity;
 use crate::model::selector::{Label, Selector};
 
-type PoolId = Arc<Key>;
+pub type PoolId = Arc<Key>;
 type NodeName = Arc<str>;
 
 /// One CSIStorageCapacity and the nodes that reach it.
@@ -40,9 +41,12 @@ impl Pool {
         }
     }
 
-    /// Orders pools by a figure, highest first. One that is unset limits nothing.
-    fn rank(&self, figure: Option<Quantity>) -> Rank {
-        (Reverse(figure.unwrap_or(Quantity::MAX)), self.key.clone())
+    /// Its places in the orders by free space and by volume limit, highest first. A figure that is
+    /// unset limits nothing.
+    fn ranks(&self) -> [Rank; 2] {
+        let free = if self.published.is_thin() { None } else { self.published.reading.free };
+        [free, self.published.volume_limit]
+            .map(|figure| (Reverse(figure.unwrap_or(Quantity::MAX)), self.key.clone()))
     }
 }
 
@@ -56,17 +60,13 @@ type Rank = (Reverse<Quantity>, PoolId);
 
 #[derive(Debug)]
 struct Member {
-    /// Sorted by key, and shared with the other nodes that have them.
-    labels: Vec<Arc<Label>>,
+    traits: NodeTraits,
     pools: Vec<PoolId>,
 }
 
 impl Member {
     fn is_selected_by(&self, selector: &Selector) -> bool {
-        selector.matches(|key| {
-            let at = self.labels.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?;
-            Some(self.labels.get(at)?.1.as_str())
-        })
+        selector.matches(|key| self.traits.label(key))
     }
 }
 
@@ -96,6 +96,20 @@ impl Topology {
         self.nodes.keys().map(AsRef::as_ref)
     }
 
+    pub fn node(&self, name: &str) -> Option<&NodeTraits> {
+        self.nodes.get(name).map(|member| &member.traits)
+    }
+
+    pub fn selected_by<'a>(&'a self, selector: &'a NodeSelector) -> impl Iterator<Item = &'a str> {
+        let rarest = selector.required_labels().min_by_key(|it| self.nodes_by_label.count(it));
+        let all = rarest.is_none().then(|| self.nodes.keys());
+        let labelled = rarest.map(|label| self.nodes_by_label.get(&label));
+        let candidates = labelled.into_iter().flatten().chain(all.into_iter().flatten());
+        candidates
+            .map(AsRef::as_ref)
+            .filter(|name| self.node(name).is_some_and(|node| selector.matches(name, node)))
+    }
+
     /// The pools that `node` reaches, of every class.
     pub fn pools_of<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pool> + use<'a> {
         let keys = self.nodes.get(node).into_iter().flat_map(|member| &member.pools);
@@ -117,20 +131,23 @@ impl Topology {
 
     pub fn set_node(&mut self, name: &str, node: Node) {
         // Nearly every event on a node is a change of its status.
-        let held = self.nodes.get(name).map(|member| member.labels.iter().map(AsRef::as_ref));
-        if held.is_some_and(|labels| labels.eq(&node.labels)) {
+        if let Some(Member { traits, .. }) = self.nodes.get_mut(name)
+            && traits.labels.iter().map(AsRef::as_ref).eq(&node.labels)
+        {
+            traits.taints = node.taints;
             return;
         }
         self.remove_node(name);
 
         let name = NodeName::from(name);
-        let mut member =
-            Member { labels: Vec::with_capacity(node.labels.len()), pools: Vec::new() };
+        let traits =
+            NodeTraits { labels: Vec::with_capacity(node.labels.len()), taints: node.taints };
+        let mut member = Member { traits, pools: Vec::new() };
         for label in &node.labels {
             let shared = self.nodes_by_label.stored_key(label).cloned();
             let shared = shared.unwrap_or_else(|| Arc::new(label.clone()));
             self.nodes_by_label.insert(shared.clone(), name.clone());
-            member.labels.push(shared);
+            member.traits.labels.push(shared);
         }
         for anchor in node.labels.into_iter().map(Some).chain([None]) {
             for key in self.pools_by_anchor.get(&anchor) {
@@ -147,7 +164,7 @@ impl Topology {
 
     pub fn remove_node(&mut self, name: &str) {
         let Some((name, member)) = self.nodes.remove_entry(name) else { return };
-        for label in &member.labels {
+        for label in &member.traits.labels {
             self.nodes_by_label.remove(label, &name);
         }
         for key in &member.pools {
@@ -170,9 +187,9 @@ impl Topology {
             Box::new(self.link(key, published))
         };
         if pool.published.topology.is_some() {
-            let Published { class, reading, volume_limit, .. } = &pool.published;
-            self.pools_by_free.insert(class.clone(), pool.rank(reading.free));
-            self.pools_by_volume_limit.insert(class.clone(), pool.rank(*volume_limit));
+            let (class, [by_free, by_limit]) = (&pool.published.class, pool.ranks());
+            self.pools_by_free.insert(class.clone(), by_free);
+            self.pools_by_volume_limit.insert(class.clone(), by_limit);
         }
         self.pools.insert(pool.key.clone(), pool);
     }
@@ -189,9 +206,9 @@ impl Topology {
     }
 
     fn unrank(&mut self, pool: &Pool) {
-        let Published { class, reading, volume_limit, .. } = &pool.published;
-        self.pools_by_free.remove(class, &pool.rank(reading.free));
-        self.pools_by_volume_limit.remove(class, &pool.rank(*volume_limit));
+        let (class, [by_free, by_limit]) = (&pool.published.class, pool.ranks());
+        self.pools_by_free.remove(class, &by_free);
+        self.pools_by_volume_limit.remove(class, &by_limit);
     }
 
     /// Makes a pool and joins it to its nodes.

@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::consumers::{Claim, Pod};
-use super::identity::Version;
+use super::identity::{Uid, Version};
 use super::multimap::MultiMap;
 use crate::model::Key;
 
-/// A claim, and when it was first seen as it is now: bound or not, and with this node.
+/// A claim, and when it was first seen as it is now: bound, growing or not, and with this node.
 #[derive(Debug, PartialEq)]
 pub struct Held {
     pub claim: Claim,
@@ -33,6 +33,10 @@ pub struct Workloads {
     in_transit: MultiMap<Box<str>, Key>,
     /// The pods that have claims and await a node.
     waiting: BTreeSet<Key>,
+    /// The claims whose volumes have yet to reach their size.
+    growing: BTreeSet<Key>,
+    /// The claims that await a populator.
+    populating: MultiMap<Uid, Key>,
     /// The newest versions seen. They tell an object that is gone from one that is yet to arrive.
     pub claims_seen: Version,
     pub pods_seen: Version,
@@ -68,8 +72,31 @@ impl Workloads {
         &self.waiting
     }
 
+    pub fn growing(&self) -> &BTreeSet<Key> {
+        &self.growing
+    }
+
+    /// The claim that a populator's second claim stands in for. Populators call theirs `prime-` and
+    /// the target's uid, and may keep it in another namespace.
+    pub fn target_of(&self, namespace: &str, prime: &str) -> Option<&Claim> {
+        let suffix = prime.strip_prefix("prime-").filter(|suffix| !suffix.is_empty())?;
+        let held = match self.populating.get(&Uid::of(suffix)).next() {
+            Some(key) => self.claim(&key.namespace, &key.name),
+            None => self.claim(namespace, suffix),
+        };
+        held.map(|held| &held.claim).filter(|target| target.awaits_populator())
+    }
+
     pub fn claim_keys(&self) -> impl Iterator<Item = Key> {
         self.namespaces.iter().flat_map(|(namespace, ns)| keys(namespace, &ns.claims))
+    }
+
+    pub fn claim_names(&self, namespace: &str) -> impl Iterator<Item = &str> {
+        self.namespaces
+            .get(namespace)
+            .into_iter()
+            .flat_map(|ns| ns.claims.keys())
+            .map(AsRef::as_ref)
     }
 
     pub fn pod_keys(&self) -> impl Iterator<Item = Key> {
@@ -78,15 +105,24 @@ impl Workloads {
 
     /// Stores a claim, or with `None` removes it.
     pub fn set_claim(&mut self, key: &Key, claim: Option<Claim>, now: Timestamp) {
+        if let Some(uid) = self.claim(&key.namespace, &key.name).map(|old| old.claim.uid) {
+            self.growing.remove(key);
+            self.populating.remove(&uid, key);
+        }
         if let Some(claim) = &claim {
             self.claims_seen = self.claims_seen.max(claim.version);
+            self.growing.extend(claim.growth().map(|_| key.clone()));
+            if claim.awaits_populator() {
+                self.populating.insert(claim.uid, key.clone());
+            }
         }
         self.edit(&key.namespace, &[key.name.as_str().into()], |ns| {
             let old = ns.claims.remove(key.name.as_str());
             let Some(claim) = claim else { return };
-            let unmoved = |old: &Held| {
-                (old.claim.uid, old.claim.bound, &old.claim.node)
-                    == (claim.uid, claim.bound, &claim.node)
+            // A new size does not count, or a tenant could keep its growth young for ever.
+            let unmoved = |Held { claim: old, .. }: &Held| {
+                (old.uid, old.bound, &old.node, old.growth().is_some())
+                    == (claim.uid, claim.bound, &claim.node, claim.growth().is_some())
             };
             let since = old.filter(unmoved).map_or(now, |old| old.since);
             ns.claims.insert(key.name.as_str().into(), Held { claim, since });

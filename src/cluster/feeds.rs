@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::capacity::book::{self, Book};
-use crate::capacity::{consumers, fold, storage};
+use crate::capacity::denial::{self, FirstDenial};
+use crate::capacity::{consumers, fold, storage, volumes};
 use crate::config::Config;
 use crate::driver::ibm;
 use crate::hooks::{self, ClusterInfo, Digest, SourceKind};
@@ -19,7 +20,7 @@ use crate::model::reservation::{self, Reservation};
 use crate::model::resource::{
     API_SERVERS, CAPACITIES, CLAIMS, CONFIG_MAPS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
     INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS, STATEFUL_SETS,
-    STORAGE_CLASSES, VOLUMES,
+    STORAGE_CLASSES, VOLUME_SNAPSHOTS, VOLUMES,
 };
 use crate::model::storage_class::{Class, NAMESPACE_DEFAULT};
 use crate::model::{Key, Selection, class_choices};
@@ -65,7 +66,8 @@ pub static FEEDS: &[Feed] = &[
     }),
     Feed::all(CLAIMS, fold_ledger::<consumers::Claim>),
     Feed::all(PODS, fold_ledger::<consumers::Pod>),
-    Feed::all(VOLUMES, fold_ledger::<storage::Volume>),
+    Feed::all(VOLUMES, fold_ledger::<volumes::Volume>),
+    Feed::all(VOLUME_SNAPSHOTS, fold_ledger::<volumes::VolumeSnapshot>).optional(),
     Feed::all(CSI_DRIVERS, fold_ledger::<storage::Driver>),
     Feed::all(CAPACITIES, fold_ledger::<storage::Published>),
     Feed::some(LEASES, own_reservations, fold_lease).optional(),
@@ -187,15 +189,24 @@ fn fold_ledger<V: fold::Fold + DeserializeOwned>(
     Ok(())
 }
 
-/// Folds an event on a reservation's Lease, if it is a pool's or holds the choices of class.
+/// Folds an event on a reservation's Lease, into the index that its name is for.
 fn fold_lease(snapshot: &mut Snapshot, change: Change<&RawValue>) -> Result<(), DecodeError> {
     if !matches!(change, Change::Apply(key, _) if key.name != class_choices::LEASE) {
         let choices = |lease: Reservation| serde_json::from_str(&lease.content?).ok();
         change.try_map(Reservation::of)?.filter_map(choices).fold_into(&mut snapshot.class_choices);
     }
-    if !matches!(change, Change::Apply(key, _) if !key.name.starts_with(book::PREFIX)) {
-        let book = change.try_map(|lease| Book::read(&Reservation::of(lease)?))?;
-        snapshot.ledger.fold(book, Timestamp::now());
+    fold_ledger_lease::<Book>(book::PREFIX, snapshot, change)?;
+    fold_ledger_lease::<FirstDenial>(denial::PREFIX, snapshot, change)
+}
+
+fn fold_ledger_lease<V: fold::Fold + DeserializeOwned>(
+    prefix: &str,
+    snapshot: &mut Snapshot,
+    change: Change<&RawValue>,
+) -> Result<(), DecodeError> {
+    if !matches!(change, Change::Apply(key, _) if !key.name.starts_with(prefix)) {
+        let content = change.try_map(|lease| Reservation::of(lease)?.decode::<V>())?;
+        snapshot.ledger.fold(content, Timestamp::now());
     }
     Ok(())
 }
@@ -235,6 +246,7 @@ mod tests {
     #[test]
     fn the_known_resources_are_those_that_are_watched_or_admitted() {
         let admitted = table::routes().into_iter().flat_map(|route| route.resources).copied();
+        let admitted = admitted.filter(|resource| resource.path().1.is_empty());
         let read: BTreeSet<_> = FEEDS.iter().map(|feed| feed.resource).chain(admitted).collect();
         assert_eq!(read, KNOWN.iter().copied().collect());
     }

@@ -2,11 +2,12 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kube::core::Status;
 use serde_json::value::RawValue;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Cluster, Collection, api};
 use crate::driver::usage;
@@ -18,6 +19,8 @@ use crate::rules::{Answer, Lookup};
 
 /// A rule holds all that it lists at once, and tenants decide how much that is.
 const MOST_LISTED_MIB: usize = 16;
+/// How far a healthy watch may be behind the scheduler's.
+const WATCH_LAG: Duration = Duration::from_secs(1);
 
 pub struct Page {
     pub objects: Vec<(Key, Box<RawValue>)>,
@@ -37,6 +40,10 @@ impl Cluster {
             }
             Lookup::Digest(source) => self.digest(source).await,
             Lookup::Reservation(name) => self.reservation(name).await.map(Answer::Reservation),
+            Lookup::PodOfClaim(claim) => {
+                self.wait_for_pod_of(claim).await;
+                Ok(Answer::Waited)
+            }
             Lookup::Signature { config_map, image } => {
                 Ok(Answer::Signature(self.verify_release(config_map, image, deadline).await))
             }
@@ -45,6 +52,14 @@ impl Cluster {
             Ok(answer) => answer,
             Err(error) if api::answered(&error, Status::is_forbidden) => Answer::Forbidden,
             Err(error) => Answer::Failed(api::explain(&error)),
+        }
+    }
+
+    async fn wait_for_pod_of(&self, claim: &Key) {
+        let (mut changes, give_up) = (self.changes(), Instant::now() + WATCH_LAG);
+        let is_watched = self.recorder.is_some();
+        while is_watched && self.snapshot().ledger.users(claim).next().is_none() {
+            let Ok(Ok(())) = timeout_at(give_up, changes.changed()).await else { return };
         }
     }
 

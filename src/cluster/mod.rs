@@ -39,7 +39,7 @@ pub use self::backoff::Backoff;
 pub use self::collection::Collection;
 use self::feeds::Feed;
 pub use self::feeds::{hooked_workloads, watched};
-pub use self::reservations::{ReservationLock, Written};
+pub use self::reservations::ReservationLock;
 pub use self::watcher::Update;
 use crate::metrics::{Counters, Metrics};
 use crate::model::change::Change;

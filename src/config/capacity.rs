@@ -14,13 +14,20 @@ pub struct Capacity {
     /// Further users and groups that place claims. `*` stands for any run of characters.
     schedulers: Vec<String>,
     give_way_after_seconds: u32,
+    /// Nominate a node with room for a pod that was denied one.
+    pub nominate: bool,
     /// Export each pool's figures too, at four series a pool.
     pub pool_metrics: bool,
 }
 
 impl Default for Capacity {
     fn default() -> Self {
-        Self { schedulers: Vec::new(), give_way_after_seconds: 600, pool_metrics: false }
+        Self {
+            schedulers: Vec::new(),
+            give_way_after_seconds: 600,
+            nominate: true,
+            pool_metrics: false,
+        }
     }
 }
 
@@ -31,7 +38,7 @@ impl Capacity {
             || self.schedulers.iter().any(|pattern| matches_pattern(pattern, name))
     }
 
-    /// How long a pod waits before `pool-overcommit` lets it through.
+    /// How long after its first denial `pool-overcommit` lets a claim through.
     pub fn give_way_after(&self) -> SignedDuration {
         SignedDuration::from_secs(self.give_way_after_seconds.into())
     }

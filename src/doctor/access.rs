@@ -17,7 +17,8 @@ use crate::config::{Config, ControllerName};
 use crate::model::Selection;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, EVENTS, HOST_DEFINERS, IBM_BLOCK_CSIS, LEASES,
-    MANAGED_DRIVERS, NAMESPACES, PODS, Resource, SECRETS, STORAGE_CLASSES, WORKLOADS,
+    MANAGED_DRIVERS, NAMESPACES, POD_STATUSES, PODS, Resource, SECRETS, STATEFUL_SETS,
+    STORAGE_CLASSES, WORKLOADS,
 };
 
 const AT_ONCE: usize = 8;
@@ -75,7 +76,7 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
     for (resource, selection) in cluster::watched(own, config) {
         need(&["list", "watch"], resource, &selection);
     }
-    for resource in [STORAGE_CLASSES, NAMESPACES, CLAIMS, PODS] {
+    for resource in [STORAGE_CLASSES, NAMESPACES, CLAIMS, PODS, STATEFUL_SETS] {
         need(&["get"], resource, &all);
     }
     need(&["get", "create", "update", "delete"], LEASES, &Selection::in_namespace(own));
@@ -88,7 +89,7 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
     for controller in &config.controllers {
         match controller {
             ControllerName::DefaultClass => need(&["patch"], STORAGE_CLASSES, &all),
-            ControllerName::Capacity => {}
+            ControllerName::Capacity => need(&["patch"], POD_STATUSES, &all),
             ControllerName::WorkloadHooks => {
                 for selection in &hooked {
                     for resource in WORKLOADS {
@@ -117,10 +118,12 @@ fn needed(own: &str, config: &Config) -> BTreeSet<Right> {
 
 impl Right {
     fn attributes(&self) -> ResourceAttributes {
+        let (resource, subresource) = self.resource.path();
         ResourceAttributes {
             verb: Some(self.verb.to_owned()),
             group: Some(self.resource.group.to_owned()),
-            resource: Some(self.resource.plural.to_owned()),
+            resource: Some(resource.to_owned()),
+            subresource: Some(subresource.to_owned()),
             namespace: Some(self.namespace.clone()),
             name: self.name.clone(),
             ..ResourceAttributes::default()

@@ -25,12 +25,19 @@ struct Entry {
 impl ManagedFields {
     /// No manager owns a field that admission set. Without managers, there is no telling.
     pub fn leaves_unowned(&self, path: &[&str]) -> bool {
-        let managers = self.metadata.managed_fields.as_deref().unwrap_or_default();
-        let owns = |entry: &Entry| {
+        !self.managers().is_empty() && !self.owns(path)
+    }
+
+    /// Whether a client sent this field. Server-side apply owns even one that it left empty.
+    pub fn owns(&self, path: &[&str]) -> bool {
+        self.managers().iter().any(|entry| {
             path.iter()
                 .try_fold(&entry.fields, |fields, key| fields.get(format!("f:{key}")))
                 .is_some()
-        };
-        !managers.is_empty() && !managers.iter().any(owns)
+        })
+    }
+
+    fn managers(&self) -> &[Entry] {
+        self.metadata.managed_fields.as_deref().unwrap_or_default()
     }
 }

@@ -1,5 +1,6 @@
 //! A promise that holds across replicas, as its Lease stores it.
 
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::json::{self, DecodeError};
@@ -23,6 +24,16 @@ impl Reservation {
         Ok(Self {
             content: metadata.annotations.remove(MARK),
             version: Some(metadata.resource_version),
+        })
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
+        serde_json::from_str(self.content.as_deref().unwrap_or_default()).map_err(|error| {
+            DecodeError {
+                field: "metadata.annotations".to_owned(),
+                cause: json::cause(&error),
+                malformed: false,
+            }
         })
     }
 }

@@ -36,6 +36,16 @@ impl Resource {
         Self { group, version, kind, plural, namespaced: false }
     }
 
+    /// A subresource, by its path as RBAC and webhook rules spell it.
+    const fn at_path(&self, plural: &'static str) -> Self {
+        Self { plural, ..*self }
+    }
+
+    /// Its name and that of its subresource, which is empty for the resource itself.
+    pub fn path(&self) -> (&'static str, &'static str) {
+        self.plural.split_once('/').unwrap_or((self.plural, ""))
+    }
+
     pub fn api_version(&self) -> String {
         match self.group {
             "" => self.version.to_owned(),
@@ -83,12 +93,14 @@ pub const CLAIMS: &Resource =
 pub const VOLUMES: &Resource =
     &Resource::cluster("", "v1", "PersistentVolume", "persistentvolumes");
 pub const PODS: &Resource = &Resource::namespaced("", "v1", "Pod", "pods");
+pub const POD_STATUSES: &Resource = &PODS.at_path("pods/status");
 pub const SECRETS: &Resource = &Resource::namespaced("", "v1", "Secret", "secrets");
 
 pub const DAEMON_SETS: &Resource = &Resource::namespaced("apps", "v1", "DaemonSet", "daemonsets");
 pub const DEPLOYMENTS: &Resource = &Resource::namespaced("apps", "v1", "Deployment", "deployments");
 pub const STATEFUL_SETS: &Resource =
     &Resource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
+pub const STATEFUL_SET_SCALES: &Resource = &STATEFUL_SETS.at_path("statefulsets/scale");
 
 /// The kinds that can ask for hooks.
 pub const WORKLOADS: [&Resource; 3] = [DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS];
@@ -99,6 +111,8 @@ pub const CAPACITIES: &Resource =
     &Resource::namespaced("storage.k8s.io", "v1", "CSIStorageCapacity", "csistoragecapacities");
 pub const STORAGE_CLASSES: &Resource =
     &Resource::cluster("storage.k8s.io", "v1", "StorageClass", "storageclasses");
+pub const VOLUME_SNAPSHOTS: &Resource =
+    &Resource::namespaced("snapshot.storage.k8s.io", "v1", "VolumeSnapshot", "volumesnapshots");
 
 pub const API_SERVERS: &Resource =
     &Resource::cluster("config.openshift.io", "v1", "APIServer", "apiservers");
@@ -145,6 +159,7 @@ pub const KNOWN: &[&Resource] = &[
     STATEFUL_SETS,
     STORAGE_CLASSES,
     VOLUMES,
+    VOLUME_SNAPSHOTS,
 ];
 
 pub const CLUSTER_DEPROVISIONS: &Resource =

@@ -1,5 +1,6 @@
 //! Label selectors, with the meaning that Kubernetes gives them.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -19,20 +20,22 @@ pub struct Selector {
 }
 
 /// One entry of `matchExpressions`, which has the same form in a node selector term.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Requirement {
-    key: String,
+    pub key: String,
     operator: Operator,
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
     values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Operator {
     In,
     NotIn,
     Exists,
     DoesNotExist,
+    Gt,
+    Lt,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,6 +59,9 @@ impl TryFrom<WireSelector> for Selector {
                 }
                 (Operator::Exists | Operator::DoesNotExist, [_, ..]) => {
                     return Err(format!("{operator:?} on {key:?} takes no values"));
+                }
+                (Operator::Gt | Operator::Lt, _) => {
+                    return Err(format!("{operator:?} on {key:?} is only for node selectors"));
                 }
                 // The same as a plain label, which an index can look up.
                 (Operator::In, [value]) => labels.push((key.clone(), value.clone())),
@@ -81,23 +87,44 @@ impl Selector {
 
     /// The whole selector as `matchExpressions`.
     pub fn requirements(&self) -> Vec<Requirement> {
-        let labels = self.labels.iter().map(|(key, value)| Requirement {
-            key: key.clone(),
-            operator: Operator::In,
-            values: vec![value.clone()],
-        });
+        let labels = self.labels.iter();
+        let labels =
+            labels.map(|(key, value)| Requirement::one_of(key.clone(), vec![value.clone()]));
         labels.chain(self.expressions.iter().cloned()).collect()
     }
 }
 
 impl Requirement {
-    fn accepts(&self, value: Option<&str>) -> bool {
+    pub fn one_of(key: String, values: Vec<String>) -> Self {
+        Self { key, operator: Operator::In, values }
+    }
+
+    pub fn values(&self) -> &[String] {
+        &self.values
+    }
+
+    /// The label that it asks for, if it accepts no other.
+    pub fn label(&self) -> Option<Label> {
+        match (self.operator, self.values.as_slice()) {
+            (Operator::In, [value]) => Some((self.key.clone(), value.clone())),
+            _ => None,
+        }
+    }
+
+    /// Whether it accepts an object that has this value under its key.
+    pub fn accepts(&self, value: Option<&str>) -> bool {
+        let compared = || {
+            let bound: i64 = self.values.first()?.parse().ok()?;
+            Some(value?.parse::<i64>().ok()?.cmp(&bound))
+        };
         let listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         match self.operator {
             Operator::In => listed,
             Operator::NotIn => !listed,
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => compared() == Some(Ordering::Greater),
+            Operator::Lt => compared() == Some(Ordering::Less),
         }
     }
 }
@@ -112,6 +139,8 @@ impl fmt::Display for Selector {
                 Operator::NotIn => format!("{key} notin ({})", values.join(",")),
                 Operator::Exists => key.clone(),
                 Operator::DoesNotExist => format!("!{key}"),
+                Operator::Gt => format!("{key}>{}", values.concat()),
+                Operator::Lt => format!("{key}<{}", values.concat()),
             });
         f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
     }
@@ -151,7 +180,7 @@ mod tests {
         for (wire, cause) in [
             (expression("zone", "In", &[]), "needs at least one value"),
             (expression("zone", "Exists", &["a"]), "takes no values"),
-            (expression("zone", "Gt", &["1"]), "unknown variant `Gt`"),
+            (expression("zone", "Gt", &["1"]), "only for node selectors"),
         ] {
             let error = serde_json::from_value::<Selector>(wire).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");

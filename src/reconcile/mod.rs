@@ -63,7 +63,10 @@ fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) 
                 });
             }
         }
-        ControllerName::Capacity => spawn(name, manager, tasks, capacity::Sweeper::new),
+        ControllerName::Capacity => {
+            spawn(name, manager, tasks, capacity::Sweeper::new);
+            spawn(name, manager, tasks, capacity::Hinter::new);
+        }
         ControllerName::Audit => spawn(name, manager, tasks, audit::Auditor::new),
         ControllerName::Drivers => {
             spawn(name, manager, tasks, |manager| {

@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::cluster::{Backoff, Cluster, Written, api};
+use crate::cluster::{Backoff, Cluster, api};
 use crate::config::Config;
 use crate::config::reload::{self, Live};
 use crate::model::reservation::Reservation;
@@ -79,8 +79,8 @@ async fn write(cluster: &Cluster, old: &Config, new: &Config) {
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
     for _ in 0..ATTEMPTS {
         match attempt().await {
-            Ok(Written::Done) => return,
-            Ok(Written::Conflict) => {}
+            Ok(Some(_)) => return,
+            Ok(None) => {}
             Err(error) => tracing::warn!(
                 error = api::describe(&error),
                 "cannot tell the other replicas of the new configuration"

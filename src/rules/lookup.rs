@@ -20,6 +20,8 @@ pub enum Lookup {
     /// A ConfigMap or Secret, as the snapshot would keep it.
     Digest(Source),
     Reservation(String),
+    /// A moment for the watch to bring a pod that uses this claim. The answer is in the snapshot.
+    PodOfClaim(Key),
     /// Whether an image is signed, by the ConfigMap of this name in Plimsoll's namespace.
     Signature {
         config_map: String,
@@ -33,6 +35,7 @@ pub enum Answer {
     Keys(Vec<Key>),
     Reservation(Reservation),
     Signature(Result<Vec<Signer>, Untrusted>),
+    Waited,
     Forbidden,
     Failed(String),
 }

@@ -161,11 +161,11 @@ impl<'a> Request<'a> {
         Some(self.user.username.as_str()).filter(|name| !name.is_empty())
     }
 
-    /// Whether this is a request for the resource itself, not for one of its subresources.
+    /// A request for a subresource is not one for its parent.
     pub fn is_for(&self, resource: &Resource) -> bool {
-        self.resource.resource == resource.plural
-            && self.resource.group == resource.group
-            && self.sub_resource.is_empty()
+        self.resource.group == resource.group
+            && resource.plural.starts_with(&*self.resource.resource)
+            && resource.path() == (&self.resource.resource, &self.sub_resource)
     }
 }
 

@@ -8,8 +8,8 @@ pub use super::rule::{AuditScope, Check, Objects, Route, Rule};
 use crate::config::Names;
 use crate::model::resource::{
     CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
-    HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, NAMESPACES, PODS, STATEFUL_SETS,
-    STORAGE_CLASSES,
+    HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, NAMESPACES, PODS, STATEFUL_SET_SCALES,
+    STATEFUL_SETS, STORAGE_CLASSES,
 };
 use crate::rules::hive::{cluster_deployment, install_config, release_signature};
 use crate::rules::{capacity, driver, storage_class, workload};
@@ -17,8 +17,14 @@ use crate::rules::{capacity, driver, storage_class, workload};
 /// In the order that they run. A rule that reserves comes after those that could deny.
 pub static RULES: &[&Rule] = &[
     &NAMESPACE_DEFAULT_CLASS,
-    &Rule::advisory("claim-class", &[(&CLAIM_CHECKS, storage_class::claim_class)])
-        .auditing(&[(AuditScope::all(CLAIMS), storage_class::claim_class)]),
+    &Rule::advisory(
+        "claim-class",
+        &[
+            (&CLAIM_CHECKS, storage_class::claim_class),
+            (&STATEFUL_SET_CHECKS, storage_class::template_classes),
+        ],
+    )
+    .auditing(&[(AuditScope::all(CLAIMS), storage_class::claim_class)]),
     &Rule::advisory("class-in-use", &[(&CLASS_DELETIONS, storage_class::class_in_use)]),
     &DEFAULT_CLASS,
     &Rule::advisory(
@@ -26,12 +32,13 @@ pub static RULES: &[&Rule] = &[
         &[
             (&CLAIM_CHECKS, capacity::claim_fits),
             (&CLAIM_UPDATES, capacity::claim_fits),
-            (&NEW_STATEFUL_SETS, capacity::templates_fit),
+            (&STATEFUL_SET_CHECKS, capacity::replicas_fit),
+            (&SCALES, capacity::scale_fits),
         ],
     )
     .auditing(&[(AuditScope::all(CLAIMS), capacity::waiting_claim_fits)]),
     &CLAIMS_FIT_TOGETHER,
-    &Rule::enforced("capacity-steering", &[(&NEW_PODS, capacity::steer)]).showing_values(),
+    &CAPACITY_STEERING,
     &Rule::enforced(
         "pool-overcommit",
         &[(&CLAIM_CHECKS, capacity::pool_overcommit), (&CLAIM_UPDATES, capacity::pool_overcommit)],
@@ -92,6 +99,8 @@ pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
     ],
 )
 .auditing(&[(AuditScope::UNSCHEDULED_PODS, capacity::waiting_pod_fits)]);
+pub static CAPACITY_STEERING: Rule =
+    Rule::enforced("capacity-steering", &[(&NEW_PODS, capacity::steer)]).showing_values();
 pub static WORKLOAD_HOOKS: Rule =
     Rule::enforced("workload-hooks", &[(&WORKLOADS, workload::hooks)])
         .auditing(&[
@@ -142,9 +151,13 @@ static CLAIM_UPDATES: Route = Route::new("claim-updates", Validate, &[CLAIMS], &
 static NEW_PODS: Route = Route::new("pods", Mutate, &[PODS], &[Create]).when(capacity::HAS_CLAIMS);
 static POD_CHECKS: Route =
     Route::new("pods", Validate, &[PODS], &[Create]).when(capacity::HAS_CLAIMS);
-static NEW_STATEFUL_SETS: Route = Route::new("statefulsets", Validate, &[STATEFUL_SETS], &[Create])
-    .when("has(object.spec.volumeClaimTemplates)")
-    .unless_hooked();
+static STATEFUL_SET_CHECKS: Route =
+    Route::new("statefulsets", Validate, &[STATEFUL_SETS], &[Create, Update])
+        .when(capacity::ADDS_CLAIMS)
+        .unless_hooked();
+static SCALES: Route =
+    Route::new("statefulset-scales", Validate, &[STATEFUL_SET_SCALES], &[Update])
+        .when(capacity::SCALES_UP);
 static WORKLOADS: Route = Route::workloads(Mutate);
 static WORKLOAD_CHECKS: Route = Route::workloads(Validate);
 static DRIVERS: Route = Route::new(

@@ -23,6 +23,9 @@ pub struct Verdict {
     pub reservations: Vec<(String, String)>,
     /// Events to publish, on the same conditions, and not if the patch is held back.
     pub events: Vec<(ObjectReference, Event)>,
+    /// Like one of `reservations`, but written only if the rule denies the request. It need not have
+    /// been read: if it turns out to exist, the rule runs again and finds it among its answers.
+    pub denial_record: Option<(String, String)>,
     /// Work that is still to be done. The pipeline adds what it finds to `findings`.
     pub deferred: Option<Deferred>,
 }
@@ -52,11 +55,18 @@ impl Verdict {
         name: impl Into<String>,
         content: &impl Serialize,
     ) -> Result<(), Halt> {
-        let content =
-            serde_json::to_string(content).map_err(|error| Halt::Undecided(error.to_string()))?;
-        self.reservations.push((name.into(), content));
+        self.reservations.push((name.into(), encode(content)?));
         Ok(())
     }
+
+    pub fn record_denial(&mut self, name: String, content: &impl Serialize) -> Result<(), Halt> {
+        self.denial_record = Some((name, encode(content)?));
+        Ok(())
+    }
+}
+
+fn encode(content: &impl Serialize) -> Result<String, Halt> {
+    serde_json::to_string(content).map_err(|error| Halt::Undecided(error.to_string()))
 }
 
 impl fmt::Debug for Deferred {

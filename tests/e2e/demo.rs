@@ -1,15 +1,18 @@
 //! `scripts/demo`: every command of its tour works.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::harness::{Output, Sandbox, assert_mentions, eventually, in_repository, run};
 
 fn bash(sandbox: &Sandbox, script: &str) -> Output {
-    let mut command = Command::new("bash");
+    let (mut command, binary) = (Command::new("bash"), Path::new(env!("CARGO_BIN_EXE_plimsoll")));
     sandbox.adopt(&mut command).current_dir(in_repository("")).args(["-ec", script]);
     command
         .env("PLIMSOLL_DEMO_DIR", sandbox.dir())
-        .env("PLIMSOLL_BINARY", env!("CARGO_BIN_EXE_plimsoll"));
+        .env("PLIMSOLL_BINARY", binary)
+        // `cargo test` builds the examples too.
+        .env("PLIMSOLL_PROVISIONER", binary.with_file_name("examples/provisioner"));
     run(command.env_remove("HTTPS_PROXY").env_remove("https_proxy"), "").succeeds()
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use self::manifests::{
     HOST, SELECTED_NODE, annotated, claim, class, driver, ephemeral_volume, gi, named_volume, node,
-    pod, pod_with_two, pool, with,
+    pod, pod_with_two, pool, stateful_set, with,
 };
 use crate::support::{
     Launch, Output, Sandbox, Server, assert_mentions, elements, in_repository, plimsoll_command,
@@ -152,12 +152,57 @@ fn each_template_of_a_stateful_set_is_checked_in_the_class_that_it_will_get() {
         "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"},
         "spec": {"volumeClaimTemplates": [claim("small", "local", 100), classless, claim("lost", "gone", 5000)]},
     });
-    let findings = said(&check(&state, set), "claim-fits");
-    assert_mentions(
-        &findings,
-        &["volumeClaimTemplates[1]", "101Gi", "class \"gone\", which does not exist"],
-    );
+    let result = check(&state, set);
+    let findings = said(&result, "claim-fits");
+    assert_mentions(&findings, &["volumeClaimTemplates[1]", "101Gi"]);
     assert!(!findings.contains("[0]") && !findings.contains("5000Gi"), "{findings}");
+    assert_mentions(&said(&result, "claim-class"), &["[2]", "there is no class \"gone\""]);
+}
+
+#[test]
+fn a_stateful_set_is_judged_by_the_sum_of_its_templates_and_by_the_replicas_that_lack_claims() {
+    let made = |name| with(claim(name, "local", 40), &json!({"spec": {"volumeName": name}}));
+    let about = |replicas, sizes: &[i64], existing: &[Value]| {
+        let templates = ["data", "logs"].into_iter().zip(sizes);
+        let templates: Vec<_> = templates.map(|(name, size)| claim(name, "local", *size)).collect();
+        let state = [&cluster(&[("a", 100), ("b", 100)]), existing].concat();
+        said(&check(&state, stateful_set("db", replicas, &templates)), "claim-fits")
+    };
+    assert_eq!(about(2, &[40, 40], &[]), "");
+    assert_eq!(about(0, &[500], &[]), "");
+    assert_mentions(&about(1, &[60, 60], &[]), &["pod db-0", "120Gi in 2 claims"]);
+    assert_mentions(&about(3, &[40, 40], &[]), &["spec.replicas", "3 new replicas", "room for 2"]);
+    assert_mentions(&about(2_000_000_000, &[1], &[]), &["2000000000 new", "room for 200"]);
+    assert_eq!(about(3, &[40, 40], &[made("data-db-1"), made("logs-db-1")]), "");
+    assert_eq!(about(1, &[500], &[made("data-db-0")]), "");
+    assert_eq!(about(1, &[60, 60], &[made("data-db-0")]), "");
+    assert_mentions(&about(1, &[60, 101], &[made("data-db-0")]), &["pod db-0", "101Gi"]);
+}
+
+#[test]
+fn a_stateful_sets_classes_are_checked_where_no_class_is_tracked() {
+    let set = stateful_set("db", 1, &[claim("data", "locl", 1)]);
+    assert_mentions(&said(&check(&[class("local")], set), "claim-class"), &[r#"mean "local""#]);
+}
+
+#[test]
+fn the_reports_name_a_shared_disk_once_and_say_why_a_pod_cannot_use_a_node() {
+    let mut state = cluster(&[("a", 100), ("b", 200)]);
+    state.push(with(class("xfs"), &json!({"parameters": {"disk": "local", "fsType": "xfs"}})));
+    state.extend([pool("xfs", "a", 100), pool("xfs", "b", 200)]);
+    state.push(with(node("b"), &json!({"spec": {"unschedulable": true}})));
+    state.push(pod("db", &[ephemeral_volume("x", "local", 60), ephemeral_volume("y", "xfs", 60)]));
+    assert_mentions(
+        &on_state(&state, "capacity", &[]).succeeds().stdout,
+        &["In all: 300Gi free", r#"Classes "local", "xfs" share a disk"#],
+    );
+    assert_mentions(
+        &on_state(&state, "capacity --pod default/db", &[]).succeeds().stdout,
+        &[
+            r#"needs 120Gi in 2 claims on one disk (classes "local", "xfs"), which fits 0"#,
+            "cordoned",
+        ],
+    );
 }
 
 #[test]
@@ -198,10 +243,10 @@ fn steering_keeps_the_pods_own_affinity_and_a_second_pass_adds_nothing() {
             &["a", "b"],
         ),
     ] {
-        let result = check(
-            &state,
-            with(pod_with_two("db", "local", 60), &json!({"spec": {"affinity": affinity}})),
-        );
+        let owner = json!({"kind": "StatefulSet", "name": "db", "controller": true});
+        let changes =
+            json!({"metadata": {"ownerReferences": [owner]}, "spec": {"affinity": affinity}});
+        let result = check(&state, with(pod_with_two("db", "local", 60), &changes));
         assert_eq!(preferred_hosts(&result), hosts);
         let steered = &result["object"];
         assert_eq!(steered["spec"]["affinity"].get("podAffinity"), affinity.get("podAffinity"));

@@ -758,6 +758,32 @@ webhooks:
   failurePolicy: Ignore
   timeoutSeconds: 5
   sideEffects: None
+- name: statefulset-scales.plimsoll.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: plimsoll-system
+      name: plimsoll
+      path: /validate
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets/scale
+    operations:
+    - UPDATE
+    scope: Namespaced
+  matchConditions:
+  - name: not-terminating
+    expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  - name: relevant
+    expression: object.spec.?replicas.orValue(0) > oldObject.spec.?replicas.orValue(0)
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
 - name: statefulsets.plimsoll.dev
   admissionReviewVersions:
   - v1
@@ -775,6 +801,7 @@ webhooks:
     - statefulsets
     operations:
     - CREATE
+    - UPDATE
     scope: Namespaced
   objectSelector:
     matchExpressions:
@@ -783,8 +810,10 @@ webhooks:
       values:
       - "true"
   matchConditions:
+  - name: not-terminating
+    expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
   - name: relevant
-    expression: has(object.spec.volumeClaimTemplates)
+    expression: has(object.spec.volumeClaimTemplates) && (request.operation == 'CREATE' || object.spec.replicas > oldObject.spec.replicas)
   failurePolicy: Ignore
   timeoutSeconds: 5
   sideEffects: None

@@ -11,6 +11,14 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csistoragecapacities]
   verbs: [list, watch]
+# To steer a restored volume to the node of its source.
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshots]
+  verbs: [list, watch]
+# A request to scale a StatefulSet does not carry its claim templates.
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get]
 # To tell whether a driver or an object already belongs to another of these.
 - apiGroups: [plimsoll.dev]
   resources: [manageddrivers]

@@ -2,23 +2,7 @@
 
 use super::*;
 use crate::capacity::Untracked;
-use crate::capacity::storage::Volume;
-
-/// The nodes that a pod with these claims fits.
-fn nodes_for(replica: &mut Replica, claims: &[Value]) -> Vec<String> {
-    let names: Vec<String> = (0..claims.len()).map(|n| format!("asked-{n}")).collect();
-    for (name, claim) in names.iter().zip(claims) {
-        replica.set::<Claim>(name, claim.clone());
-    }
-    let names: Vec<&str> = names.iter().map(String::as_str).collect();
-    let (pod, fresh) = (serde_json::from_value(pod(&names)).unwrap(), Fresh::new());
-    let demand = replica.ledger.demand_of_pod(NS, &pod, &fresh, None);
-    let mut nodes: Vec<_> = replica.what_if().fitting_nodes(&demand).map(str::to_owned).collect();
-    nodes.sort();
-    nodes.dedup();
-    assert_eq!(replica.what_if().nowhere(&demand).is_some(), nodes.is_empty());
-    nodes
-}
+use crate::capacity::volumes::Volume;
 
 #[test]
 fn a_class_is_tracked_only_when_it_waits_and_its_driver_publishes() {
@@ -52,20 +36,20 @@ fn overcommit_multiplies_free_space_and_an_unreadable_factor_is_ignored() {
 fn claims_are_added_up_and_pools_are_not() {
     let mut replica = Replica::new(Ledger::default(), &[("a", 100), ("b", 120)]);
     replica.set::<Published>("second-of-a", pool("a", 100));
-    assert_eq!(nodes_for(&mut replica, &[claim(60)]), ["a", "b"]);
-    assert_eq!(nodes_for(&mut replica, &[claim(60), claim(60)]), ["b"]);
-    assert!(nodes_for(&mut replica, &[claim(60), claim(61)]).is_empty());
-    assert_eq!(nodes_for(&mut replica, &[claim(60), bound(60, "a")]), ["a", "b"]);
+    assert_eq!(replica.nodes_for(&[claim(60)]), ["a", "b"]);
+    assert_eq!(replica.nodes_for(&[claim(60), claim(60)]), ["b"]);
+    assert!(replica.nodes_for(&[claim(60), claim(61)]).is_empty());
+    assert_eq!(replica.nodes_for(&[claim(60), bound(60, "a")]), ["a"]);
 }
 
 #[test]
 fn an_absent_topology_matches_no_node_and_an_empty_one_every_node() {
     let mut replica = Replica::new(Ledger::default(), &[("a", 10), ("b", 10)]);
     replica.set::<Published>("shared", json!({"storageClassName": "local", "capacity": "1Ti"}));
-    assert!(nodes_for(&mut replica, &[claim(50)]).is_empty());
+    assert!(replica.nodes_for(&[claim(50)]).is_empty());
     let everywhere = json!({"storageClassName": "local", "capacity": "1Ti", "nodeTopology": {}});
     replica.set::<Published>("shared", everywhere);
-    assert_eq!(nodes_for(&mut replica, &[claim(50)]), ["a", "b"]);
+    assert_eq!(replica.nodes_for(&[claim(50)]), ["a", "b"]);
 }
 
 #[test]
@@ -77,21 +61,21 @@ fn the_volume_limit_applies_to_each_claim_and_stands_alone_without_a_capacity() 
         with(pool("b", 0), &json!({"maximumVolumeSize": "50Gi", "capacity": null})),
     );
     replica.set::<Published>("c", with(pool("c", 0), &json!({"capacity": null})));
-    assert_eq!(nodes_for(&mut replica, &[claim(50), claim(50)]), ["a", "b"]);
-    assert_eq!(nodes_for(&mut replica, &[claim(50), claim(50), claim(50)]), ["b"]);
-    assert!(nodes_for(&mut replica, &[claim(51)]).is_empty());
+    assert_eq!(replica.nodes_for(&[claim(50), claim(50)]), ["a", "b"]);
+    assert_eq!(replica.nodes_for(&[claim(50), claim(50), claim(50)]), ["b"]);
+    assert!(replica.nodes_for(&[claim(51)]).is_empty());
 }
 
 #[test]
 fn a_pod_must_fit_one_node_in_every_class() {
     let mut replica = Replica::new(Ledger::default(), &[("a", 100), ("b", 10)]);
     let fast = json!({"storageClassName": "fast"});
-    replica.set::<Class>("fast", class());
+    replica.set::<Class>("fast", on_other_disks());
     replica.set::<Published>("fast-a", with(pool("a", 10), &fast));
     replica.set::<Published>("fast-b", with(pool("b", 100), &fast));
     let fast_claim = |size| with(claim(size), &json!({"spec": fast}));
-    assert_eq!(nodes_for(&mut replica, &[claim(50), fast_claim(10)]), ["a"]);
-    assert!(nodes_for(&mut replica, &[claim(50), fast_claim(50)]).is_empty());
+    assert_eq!(replica.nodes_for(&[claim(50), fast_claim(10)]), ["a"]);
+    assert!(replica.nodes_for(&[claim(50), fast_claim(50)]).is_empty());
 }
 
 #[test]
@@ -160,7 +144,10 @@ fn a_claim_is_releasing_when_its_only_owner_has_ended_and_its_volume_goes_with_i
     for (size, after_release) in [(50, true), (51, false)] {
         let asked = serde_json::from_value(claim(size)).unwrap();
         let demand = replica.ledger.demand_of_claim(NS, "asked", &asked, None);
-        assert_eq!(replica.what_if().after_release(&demand.groups[0]).is_some(), after_release);
+        assert_eq!(
+            replica.what_if().after_release(&demand.groups[0], &demand.usable).is_some(),
+            after_release
+        );
     }
 
     replica.set::<Volume>("volume", json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
@@ -181,4 +168,12 @@ fn in_files_the_annotation_and_a_live_pod_make_a_claim_pending() {
     assert_eq!(replica.load("a").pending, gi(30));
     replica.wait(600);
     assert_eq!(replica.load("a").pending, gi(0));
+}
+
+#[test]
+fn a_name_that_no_pod_can_have_is_not_copied_into_its_claims() {
+    let volume = json!({"name": "data", "ephemeral": {"volumeClaimTemplate": claim(1)}});
+    let wire =
+        json!({"metadata": {"generateName": "x".repeat(254)}, "spec": {"volumes": [volume]}});
+    assert_eq!(&*serde_json::from_value::<Pod>(wire).unwrap().claims[0].name, "-data");
 }

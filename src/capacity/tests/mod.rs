@@ -2,8 +2,11 @@
 
 mod fitting;
 mod properties;
+mod random_clusters;
 mod reserving;
+mod sampling;
 mod searching;
+mod sharing;
 
 use std::collections::HashMap;
 
@@ -12,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Ledger;
-use super::book::Book;
+use super::book::{self, Book};
 use super::consumers::{Claim, Pod, SELECTED_NODE};
 use super::demand::Fresh;
 use super::fit::WhatIf;
@@ -23,6 +26,7 @@ use super::manifests::with;
 use super::placement::Placement;
 use super::storage::{Class, Driver, Node, Published};
 use crate::model::Key;
+use crate::model::change::Change;
 use crate::model::quantity::Quantity;
 
 const NS: &str = "apps";
@@ -33,6 +37,17 @@ fn gi(size: i64) -> Quantity {
 
 fn class() -> Value {
     json!({"provisioner": "lvm", "volumeBindingMode": "WaitForFirstConsumer"})
+}
+
+fn on_other_disks() -> Value {
+    with(class(), &json!({"parameters": {"group": "other"}}))
+}
+
+/// A pool or a claim, of another class than `local`.
+fn in_class(class: &str, mut object: Value) -> Value {
+    let holder = if object["spec"].is_object() { &mut object["spec"] } else { &mut object };
+    holder["storageClassName"] = class.into();
+    object
 }
 
 fn pool(node: &str, free: i64) -> Value {
@@ -60,6 +75,10 @@ fn pod(claims: &[&str]) -> Value {
 /// The books as the API server holds them.
 type Stored = HashMap<String, Book>;
 
+fn one_pool() -> (Replica, Stored) {
+    (Replica::new(Ledger::default(), &[("a", 100)]), Stored::new())
+}
+
 struct Replica {
     ledger: Ledger,
     now: Timestamp,
@@ -86,11 +105,11 @@ impl Replica {
         let metadata =
             json!({"metadata": {"name": name, "resourceVersion": self.version.to_string()}});
         let view = serde_json::from_value(with(object, &metadata)).unwrap();
-        V::set(&mut self.ledger, &Key::new(NS, name), Some(view), self.now);
+        self.ledger.fold::<V>(Change::Apply(&Key::new(NS, name), view), self.now);
     }
 
     fn delete<V: Fold>(&mut self, name: &str) {
-        V::set(&mut self.ledger, &Key::new(NS, name), None, self.now);
+        self.ledger.fold::<V>(Change::Delete(&Key::new(NS, name)), self.now);
     }
 
     /// A claim, and a pod of the same name that uses it.
@@ -109,6 +128,22 @@ impl Replica {
 
     fn load(&self, pool: &str) -> Load {
         self.ledger.load(self.ledger.topology.pool(&Key::new(NS, pool)).unwrap(), self.now).unwrap()
+    }
+
+    /// The nodes that a pod with these claims fits.
+    fn nodes_for(&mut self, claims: &[Value]) -> Vec<String> {
+        let names: Vec<String> = (0..claims.len()).map(|n| format!("asked-{n}")).collect();
+        for (name, claim) in names.iter().zip(claims) {
+            self.set::<Claim>(name, claim.clone());
+        }
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let (pod, fresh) = (serde_json::from_value(pod(&names)).unwrap(), Fresh::new());
+        let demand = self.ledger.demand_of_pod(NS, &pod, &fresh, None);
+        let mut nodes: Vec<_> = self.what_if().fitting_nodes(&demand).map(str::to_owned).collect();
+        nodes.sort();
+        nodes.dedup();
+        assert_eq!(self.what_if().nowhere(&demand).is_some(), nodes.is_empty());
+        nodes
     }
 
     fn watch_books(&mut self, stored: &Stored) {

@@ -8,12 +8,11 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::capacity::storage::Volume;
-use crate::model::change::Change;
+use crate::capacity::volumes::Volume;
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
-fn config() -> ProptestConfig {
+pub fn config() -> ProptestConfig {
     ProptestConfig {
         cases: 200,
         rng_seed: RngSeed::Fixed(1),
@@ -153,7 +152,7 @@ fn answers(ledger: &Ledger) -> Vec<String> {
     let fresh = Fresh::new();
     for pod in NAMES.iter().filter_map(|name| ledger.pod(&Key::new(NS, *name))) {
         let demand = ledger.demand_of_pod(NS, pod, &fresh, None);
-        let fits = |node: &&str| what_if.on_node(node, &demand).fits();
+        let fits = |node: &&str| what_if.judge(&demand.groups, &demand.usable).node(node).fits();
         let nodes: BTreeSet<&str> = what_if.fitting_nodes(&demand).collect();
         assert_eq!(nodes, NAMES.into_iter().filter(fits).collect());
         for group in &demand.groups {
@@ -277,7 +276,7 @@ proptest! {
         }
         prop_assert_eq!(answers(&incremental), answers(&rebuilt));
         prop_assert_eq!(&incremental.workloads, &rebuilt.workloads);
-        prop_assert_eq!(&incremental.spare_volumes, &rebuilt.spare_volumes);
+        prop_assert_eq!(&incremental.volumes, &rebuilt.volumes);
         for pool in incremental.topology.pools() {
             let selects = |name: &&str| objects.get(&(Kind::Node, *name)).is_some_and(|node| {
                 let label = |key: &str| node["metadata"]["labels"][key].as_str();

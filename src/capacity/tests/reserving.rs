@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn one_pool() -> (Replica, Stored) {
-    (Replica::new(Ledger::default(), &[("a", 100)]), Stored::new())
-}
-
 #[test]
 fn an_annotation_without_a_reservation_counts_for_nothing() {
     let (mut replica, _) = one_pool();
@@ -41,9 +37,9 @@ fn a_claim_stops_counting_when_it_or_its_node_or_its_pod_goes_or_its_time_is_up(
         ("pod finished", |replica| {
             replica.set::<Pod>("db", with(pod(&["db"]), &json!({"status": {"phase": "Failed"}})));
         }),
-        ("bound a minute ago", |replica| {
+        ("bound five seconds ago", |replica| {
             replica.set::<Claim>("db", bound(60, "a"));
-            replica.wait(59);
+            replica.wait(4);
             replica.set::<Claim>("db", bound(60, "a"));
             assert_eq!(replica.load("a").pending, gi(60));
             replica.wait(1);

@@ -10,7 +10,7 @@ const NODES: [&str; 4] = ["a", "b", "c", "d"];
 fn sharing(pools: i64) -> Replica {
     let mut replica = Replica::new(Ledger::default(), &[]);
     let fast = json!({"storageClassName": "fast"});
-    replica.set::<Class>("fast", class());
+    replica.set::<Class>("fast", on_other_disks());
     for node in NODES {
         replica.set::<Node>(node, json!({"metadata": {"labels": {"host": node}}}));
         replica.set::<Published>(node, with(pool(node, 10), &fast));
@@ -31,7 +31,7 @@ type Question = for<'a> fn(WhatIf<'a>, &'a Demand<'a>);
 #[test]
 fn ten_times_the_pools_on_a_node_take_at_most_ten_times_the_steps() {
     let questions: [Question; 5] = [
-        |what_if, demand| assert!(!what_if.is_short_somewhere(&demand.groups[0])),
+        |what_if, demand| assert!(!what_if.is_short_somewhere(&demand.groups[0], &demand.usable)),
         |what_if, demand| assert!(what_if.roomiest_for(&demand.groups[0], demand, 64).is_empty()),
         |what_if, demand| assert_eq!(what_if.fitting_nodes(demand).next(), None),
         |what_if, demand| assert!(what_if.no_node(demand).unwrap().contains(r#"class "fast""#)),

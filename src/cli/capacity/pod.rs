@@ -37,7 +37,7 @@ struct NodeRow {
 
 impl Report {
     pub fn new<'a>(what_if: WhatIf<'a>, pod: &Key, demand: &'a Demand<'a>) -> Self {
-        let mut judge = what_if.judge(&demand.groups);
+        let mut judge = what_if.judge(&demand.groups, &demand.usable);
         let row = |node: &str| {
             let (fits, reason) = match judge.node(node) {
                 NodeFit::Fits(room) if is_placed_on(room.group, node) => (
@@ -46,6 +46,8 @@ impl Report {
                 ),
                 NodeFit::Fits(room) => (Some(true), room.in_words()),
                 NodeFit::Short(room) => (Some(false), what_if.shortfall(&room)),
+                NodeFit::Unusable(_) if demand.groups.is_empty() => return None,
+                NodeFit::Unusable(obstacle) => (Some(false), obstacle.to_string()),
                 NodeFit::Unknown => {
                     let unreached =
                         demand.groups.iter().find(|group| what_if.room_on(node, group).is_none());
@@ -69,12 +71,17 @@ impl Report {
             demand.classless.iter().map(|(claim, class)| explain::classless(claim, class));
         let absent =
             demand.absent.iter().map(|claim| format!("claim {claim:?} does not exist yet"));
+        // The groups on one disk say the same.
+        let mut needs: Vec<String> = Vec::new();
+        for words in demand.groups.iter().map(Group::in_words) {
+            needs.extend((!needs.contains(&words)).then_some(words));
+        }
         Self {
             pod: pod.to_string(),
             claims: claims.collect(),
             nodes,
             notes: classless.chain(absent).collect(),
-            needs: demand.groups.iter().map(Group::in_words).collect(),
+            needs,
         }
     }
 

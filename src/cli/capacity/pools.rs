@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::table;
+use crate::capacity::Ledger;
 use crate::capacity::fit::WhatIf;
 use crate::capacity::load::Load;
-use crate::capacity::storage::OVERCOMMIT;
+use crate::capacity::topology::Pool;
 use crate::model::quantity::Quantity;
 use crate::model::text::{count, some_of};
 
@@ -17,6 +18,7 @@ const LEGEND: &str = "█ pending  ░ allocatable  ▒ releasing  ! over-commit
 #[derive(Serialize)]
 pub struct Report {
     pools: Vec<Row>,
+    total: Load,
     notes: BTreeSet<String>,
 }
 
@@ -35,19 +37,13 @@ struct Row {
 impl Report {
     pub fn new(WhatIf { ledger, now, .. }: WhatIf, only_class: Option<&str>) -> Self {
         let (mut pools, mut notes, mut unvouched) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut loads = Vec::new();
         let is_wanted = |class: &str| only_class.is_none_or(|only| only == class);
         for pool in ledger.topology().pools().filter(|pool| is_wanted(&pool.published.class)) {
             let class = &pool.published.class;
-            match ledger.tracked(class) {
-                Err(why) => {
-                    notes.insert(format!("Class {class:?} has pools, but is not tracked: {why}."))
-                }
-                Ok(tracked) if tracked.overcommit.is_none() => notes.insert(format!(
-                    "Class {class:?}: {OVERCOMMIT} is ignored, as it is not a positive number."
-                )),
-                Ok(_) => false,
-            };
+            notes.extend(notes_on_class(ledger, pool));
             let Some(load) = ledger.load(pool, now) else { continue };
+            loads.push((pool, load));
             unvouched.extend(ledger.unvouched(pool));
             pools.push(Row {
                 pool: pool.key.to_string(),
@@ -69,7 +65,7 @@ impl Report {
         pools.sort_by(|a, b| {
             (&a.class, &a.topology, &a.pool).cmp(&(&b.class, &b.topology, &b.pool))
         });
-        Self { pools, notes }
+        Self { pools, total: ledger.total(loads), notes }
     }
 
     pub fn lines(&self) -> Vec<String> {
@@ -79,7 +75,11 @@ impl Report {
                     .to_owned(),
             ]
         } else {
-            [self.table(), vec![String::new(), LEGEND.to_owned()]].concat()
+            let Load { free, pending, allocatable, .. } = self.total;
+            let (free, allocatable) = (free.unwrap_or_default(), allocatable.unwrap_or_default());
+            let total =
+                format!("In all: {free} free, {pending} pending, {allocatable} allocatable.");
+            [self.table(), vec![String::new(), LEGEND.to_owned(), total]].concat()
         };
         lines.extend(self.notes.iter().cloned());
         lines
@@ -110,6 +110,29 @@ impl Report {
             rows,
         )
     }
+}
+
+fn notes_on_class(ledger: &Ledger, pool: &Pool) -> Vec<String> {
+    let name = &pool.published.class;
+    let class = match ledger.tracked(name) {
+        Ok(class) => class,
+        Err(why) => return vec![format!("Class {name:?} has pools, but is not tracked: {why}.")],
+    };
+    let ignored = class.ignored.iter().map(|(annotation, expected)| {
+        format!("Class {name:?}: {annotation} is ignored, as it is not {expected}.")
+    });
+    let mut notes: Vec<String> = ignored.collect();
+    if !class.adds_up() {
+        notes.push(format!(
+            "Class {name:?} publishes the largest volume that it can make, so claims are not added up."
+        ));
+    }
+    let on_disk = ledger.twins(pool).chain([pool]).map(|it| format!("{:?}", it.published.class));
+    let on_disk: BTreeSet<String> = on_disk.collect();
+    if on_disk.len() > 1 {
+        notes.push(format!("Classes {} share a disk, which counts once.", some_of(on_disk)));
+    }
+    notes
 }
 
 fn bar(load: &Load, scale: Quantity) -> String {

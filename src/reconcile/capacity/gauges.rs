@@ -1,4 +1,4 @@
-//! The ledger's figures as metrics: by class, and on request by pool.
+//! The ledger's figures as metrics: in total, by class, and on request by pool.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -44,7 +44,16 @@ const FIGURES: [(&str, &str, &str, Figure); 4] = [
     ),
 ];
 
+/// The names of the totals, in the same order.
+const TOTALS: [&str; 4] = [
+    "capacity_total_free_bytes",
+    "capacity_total_pending_bytes",
+    "capacity_total_releasing_bytes",
+    "capacity_total_allocatable_bytes",
+];
+
 pub struct Gauges {
+    totals: [Series; 4],
     pools: Series,
     by_class: [Series; 4],
     by_pool: Option<[Series; 4]>,
@@ -58,6 +67,8 @@ impl Gauges {
             next: HashMap::new(),
         };
         Self {
+            totals: TOTALS
+                .map(|name| series(name, "Over all classes, with a shared disk counted once")),
             pools: series("capacity_pools", "Pools of a tracked class"),
             by_class: FIGURES.map(|(name, _, help, _)| series(name, help)),
             by_pool: manager
@@ -69,8 +80,14 @@ impl Gauges {
     }
 
     pub fn export(&mut self, ledger: &Ledger, now: Timestamp) {
-        for pool in ledger.topology().pools() {
-            let Some(load) = ledger.load(pool, now) else { continue };
+        let pools = ledger.topology().pools();
+        let loads: Vec<_> =
+            pools.filter_map(|pool| Some((pool, ledger.load(pool, now)?))).collect();
+        let total = ledger.total(loads.iter().copied());
+        for (series, (.., figure)) in self.totals.iter_mut().zip(FIGURES) {
+            series.add(&Labels::new(), figure(&total).map(Quantity::approximate));
+        }
+        for (pool, load) in loads {
             let figures = FIGURES.map(|(.., figure)| figure(&load).map(Quantity::approximate));
             let mut labels = vec![("class", pool.published.class.clone())];
             self.pools.add(&labels, Some(1.0));
@@ -87,7 +104,7 @@ impl Gauges {
             }
         }
         let figures = self.by_class.iter_mut().chain(self.by_pool.iter_mut().flatten());
-        figures.chain([&mut self.pools]).for_each(Series::show);
+        figures.chain(&mut self.totals).chain([&mut self.pools]).for_each(Series::show);
     }
 }
 

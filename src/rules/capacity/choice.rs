@@ -6,14 +6,16 @@ use serde_json::value::RawValue;
 use super::Subject;
 use crate::capacity::consumers::{Claim, OwnerReference, Pod};
 use crate::capacity::demand::Fresh;
+use crate::capacity::identity::Uid;
 use crate::model::meta::{MetaOnly, null_as_default};
 use crate::model::resource::PODS;
 use crate::model::{Key, Selection, json};
-use crate::rules::{Context, Halt};
+use crate::rules::{Context, Halt, Lookup};
 
 /// A node for one claim, which decides the node for all of its pod's claims.
 pub struct Choice {
     pub node: Box<str>,
+    pub claim_uid: Uid,
     /// The name of the claim's pod. If there is none, `subject` is a pod with just this claim.
     pub pod_name: Option<String>,
     pub subject: Subject,
@@ -40,28 +42,28 @@ impl Choice {
         };
         claim.version = old.map(|old| old.version).unwrap_or_default();
 
-        let name = cx.request.name.as_str();
+        let (name, claim_uid) = (cx.request.name.as_str(), claim.uid);
         let (pod_name, pod) = pod_of(cx, &Key::new(&cx.request.namespace, name))?.unzip();
         let pod = pod.unwrap_or_else(|| Pod::with_only(name));
         let subject = Subject::new(cx, pod, Fresh::from([(name.into(), claim)]))?;
-        Ok(Some(Self { node, pod_name, subject }))
+        Ok(Some(Self { node, claim_uid, pod_name, subject }))
     }
 
-    /// Whether another of the pod's claims has this node already, so that the pod can have no other.
-    pub fn is_forced(&self, cx: &Context) -> bool {
-        let Subject { pod, fresh } = &self.subject;
-        let mut claims = pod.claims.iter().filter_map(|claim| {
-            fresh
-                .get(&claim.name)
-                .or_else(|| cx.snapshot.ledger.claim(&cx.request.namespace, &claim.name))
-        });
-        claims.any(|claim| !claim.bound && claim.node.as_ref() == Some(&self.node))
+    /// Whether the node may have been chosen for another pod, which has other claims beside this one.
+    pub fn is_ambiguous(&self, cx: &Context) -> bool {
+        let claim = Key::new(&cx.request.namespace, &cx.request.name);
+        let mut users = cx.snapshot.ledger.users(&claim);
+        users.any(|(_, other)| is_schedulable(other) && other.claims != self.subject.pod.claims)
     }
+}
+
+fn is_schedulable(pod: &Pod) -> bool {
+    pod.waiting.as_ref().is_some_and(|waiting| !waiting.is_gated)
 }
 
 /// The pod that the node was chosen for: of those that use the claim, the one that has waited longest.
 fn pod_of(cx: &Context, claim: &Key) -> Result<Option<(String, Pod)>, Halt> {
-    let precedence = |pod: &Pod| (!pod.awaits_node(), pod.created);
+    let precedence = |pod: &Pod| (!is_schedulable(pod), !pod.awaits_node(), pod.created);
     if let Some((name, pod)) =
         cx.snapshot.ledger.users(claim).min_by_key(|(_, pod)| precedence(pod))
     {
@@ -74,7 +76,7 @@ fn pod_of(cx: &Context, claim: &Key) -> Result<Option<(String, Pod)>, Halt> {
     let uses_claim =
         |pod: &Pod| pod.live && pod.claims.iter().any(|used| *used.name == *claim.name);
     let mut users = Vec::new();
-    for object in candidates(cx, &claim.namespace)? {
+    for object in candidates(cx, claim)? {
         if let Some(pod) = json::decode(object).ok().filter(uses_claim) {
             users.push((json::decode::<MetaOnly>(object)?.metadata.name, pod));
         }
@@ -83,7 +85,7 @@ fn pod_of(cx: &Context, claim: &Key) -> Result<Option<(String, Pod)>, Halt> {
 }
 
 /// The pod that owns an ephemeral claim, or else the namespace's pods that have no node.
-fn candidates<'a>(cx: &Context<'a>, namespace: &str) -> Result<Vec<&'a RawValue>, Halt> {
+fn candidates<'a>(cx: &Context<'a>, claim: &Key) -> Result<Vec<&'a RawValue>, Halt> {
     #[derive(Deserialize)]
     struct Owned {
         metadata: Owners,
@@ -95,16 +97,12 @@ fn candidates<'a>(cx: &Context<'a>, namespace: &str) -> Result<Vec<&'a RawValue>
         owner_references: Vec<OwnerReference>,
     }
 
-    match cx.object::<Owned>()?.metadata.owner_references.iter().find(|owner| owner.kind == "Pod") {
-        Some(owner) => {
-            Ok(Vec::from_iter(cx.fetch(PODS, &Key::new(namespace, owner.name.as_ref()))?))
-        }
-        None => cx.list(
-            PODS,
-            Selection {
-                field: Some(("spec.nodeName", String::new())),
-                ..Selection::in_namespace(namespace)
-            },
-        ),
+    let owners = cx.object::<Owned>()?.metadata.owner_references;
+    if let Some(owner) = owners.iter().find(|owner| owner.kind == "Pod") {
+        return Ok(Vec::from_iter(cx.fetch(PODS, &Key::new(&claim.namespace, &*owner.name))?));
     }
+    // In a burst, a list for each claim would put the watch further behind.
+    cx.answer(Lookup::PodOfClaim(claim.clone()))?;
+    let field = Some(("spec.nodeName", String::new()));
+    cx.list(PODS, Selection { field, ..Selection::in_namespace(&claim.namespace) })
 }

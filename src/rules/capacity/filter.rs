@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Subject, what_if};
+use crate::capacity::consumers::EXTENDER_MARK;
 use crate::capacity::demand::Fresh;
+use crate::capacity::usable::ANYWHERE;
 use crate::config::Mode;
 use crate::rules::table::EXTENDER;
 use crate::rules::{Context, Halt};
@@ -22,7 +24,8 @@ pub fn nodes_without_room(cx: &Context, nodes: &[&str]) -> Result<BTreeMap<Strin
     }
     let subject = Subject::new(cx, cx.object()?, Fresh::new())?;
     let demand = subject.demand(cx).less_spare_volumes(what_if.ledger);
-    let mut judge = what_if.judge(&demand.groups);
+    // The scheduler offers only nodes that the pod can use.
+    let mut judge = what_if.judge(&demand.groups, &ANYWHERE);
     for node in nodes {
         if let Some(room) = judge.node(node).shortfall() {
             let reason = if failed.len() < DETAILED_REASONS {
@@ -30,7 +33,7 @@ pub fn nodes_without_room(cx: &Context, nodes: &[&str]) -> Result<BTreeMap<Strin
             } else {
                 format!("node(s) had no pool with room for {}", room.group.in_words())
             };
-            failed.insert((*node).to_owned(), reason);
+            failed.insert((*node).to_owned(), format!("{EXTENDER_MARK}{reason}"));
         }
     }
     Ok(failed)

@@ -4,17 +4,21 @@ mod choice;
 mod claim_fits;
 mod filter;
 mod overcommit;
+mod replicas;
 mod steering;
 mod together;
+mod waiting;
 
 #[cfg(test)]
 mod tests;
 
-pub use self::claim_fits::{claim_fits, templates_fit, waiting_claim_fits};
+pub use self::claim_fits::{claim_fits, waiting_claim_fits};
 pub use self::filter::nodes_without_room;
 pub use self::overcommit::pool_overcommit;
+pub use self::replicas::{ADDS_CLAIMS, SCALES_UP, replicas_fit, scale_fits};
 pub use self::steering::steer;
-pub use self::together::{fit_chosen_node, fit_some_node, waiting_pod_fits, why_waiting};
+pub use self::together::{fit_chosen_node, fit_some_node, waiting_pod_fits};
+pub use self::waiting::{Hint, Hints, Moment, Planned};
 use crate::capacity::consumers::Pod;
 use crate::capacity::demand::{Demand, Fresh};
 use crate::capacity::explain;

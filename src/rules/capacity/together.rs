@@ -1,19 +1,12 @@
 //! `claims-fit-together`: a pod's claims fit no node together, or not the chosen one.
 
-use jiff::Timestamp;
-
 use super::choice::Choice;
 use super::{Subject, classless, what_if};
 use crate::capacity::consumers::{Pod, SELECTED_NODE};
-use crate::capacity::demand::{Demand, Fresh};
+use crate::capacity::demand::Demand;
 use crate::capacity::fit::WhatIf;
-use crate::capacity::fuel::Fuel;
-use crate::config::Config;
-use crate::model::Key;
 use crate::model::finding::{Finding, annotation_field};
-use crate::rules::storage_class::class_by_default;
 use crate::rules::{Context, Outcome, Verdict};
-use crate::snapshot::Snapshot;
 
 const VOLUMES: &str = "spec.volumes";
 
@@ -33,21 +26,6 @@ pub fn fit_some_node(cx: &Context) -> Outcome {
 /// A stored pod.
 pub fn waiting_pod_fits(cx: &Context) -> Outcome {
     if cx.object::<Pod>()?.awaits_node() { fit_some_node(cx) } else { Ok(Verdict::default()) }
-}
-
-/// What to tell a pod that has no node, if its claims fit none.
-pub fn why_waiting(
-    snapshot: &Snapshot,
-    config: &Config,
-    key: &Key,
-    now: Timestamp,
-) -> Option<String> {
-    let (ledger, fresh) = (&snapshot.ledger, Fresh::new());
-    let pod = ledger.pod(key).filter(|pod| pod.awaits_node())?;
-    let class = class_by_default(snapshot, config, &key.namespace);
-    let demand =
-        ledger.demand_of_pod(&key.namespace, pod, &fresh, class).less_spare_volumes(ledger);
-    Fuel::ration(|fuel| WhatIf { ledger, now, fuel }.no_node(&demand)).ok()?
 }
 
 /// A claim that gets its node.

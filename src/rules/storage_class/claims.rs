@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use crate::config::{Config, Mode};
 use crate::model::finding::{Finding, annotation_field};
 use crate::model::managed_fields::ManagedFields;
-use crate::model::meta::MetaOnly;
+use crate::model::meta::{MetaOnly, null_as_default};
 use crate::model::patch::{Patch, pointer};
 use crate::model::resource::{NAMESPACES, STORAGE_CLASSES};
 use crate::model::storage_class::{
@@ -21,6 +21,8 @@ use crate::snapshot::Snapshot;
 const CLASS_FIELD: &str = "spec.storageClassName";
 /// On a claim whose `volumeName` was set by Kubernetes, not by its author.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// Each template whose class is missing costs an API call.
+const MAX_TEMPLATES: usize = 32;
 
 /// The class that a new claim in this namespace will get if it names none.
 ///
@@ -116,17 +118,56 @@ pub fn claim_class(cx: &Context) -> Outcome {
         return Ok(Verdict::default());
     }
     let claim: Claim = cx.object()?;
-    let problem = match claim.class() {
+    let problem = class_problem(cx, &claim, || has_default(cx))?;
+    Ok(Vec::from_iter(problem.map(|message| Finding::deny(CLASS_FIELD, message))).into())
+}
+
+/// The claim templates of a new StatefulSet.
+pub fn template_classes(cx: &Context) -> Outcome {
+    #[derive(Deserialize)]
+    struct StatefulSet {
+        #[serde(default, deserialize_with = "null_as_default")]
+        spec: Templates,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Templates {
+        #[serde(default, deserialize_with = "null_as_default")]
+        volume_claim_templates: Vec<Claim>,
+    }
+
+    let mut findings = Vec::new();
+    if cx.request.operation == Operation::Create {
+        // Unlike a claim, a template has not been given its namespace's class yet.
+        let will_get_default = || {
+            Ok(class_by_default(cx.snapshot, cx.config, &cx.request.namespace).is_some()
+                || has_default(cx)?)
+        };
+        let templates = cx.object::<StatefulSet>()?.spec.volume_claim_templates;
+        for (index, template) in templates.iter().enumerate().take(MAX_TEMPLATES) {
+            let field = format!("spec.volumeClaimTemplates[{index}].{CLASS_FIELD}");
+            let problem = class_problem(cx, template, will_get_default)?;
+            findings.extend(problem.map(|message| Finding::deny(field, message)));
+        }
+    }
+    Ok(findings.into())
+}
+
+fn class_problem(
+    cx: &Context,
+    claim: &Claim,
+    has_default: impl Fn() -> Result<bool, Halt>,
+) -> Result<Option<String>, Halt> {
+    Ok(match claim.class() {
         _ if claim.names_its_volume() => None,
         Some(class) if !class.is_empty() && !exists(cx, class)? => {
             Some(format!("there is no class {class:?}, so the claim will wait{}", hint(cx, class)))
         }
-        None if !has_default(cx)? => {
+        None if !has_default()? => {
             Some("no class is named and none is default, so the claim will wait".to_owned())
         }
         _ => None,
-    };
-    Ok(Vec::from_iter(problem.map(|message| Finding::deny(CLASS_FIELD, message))).into())
+    })
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]

@@ -12,7 +12,7 @@ mod tests;
 pub use self::choices::{class_deleted, successor};
 pub use self::claims::{
     claim_class, class_by_default, class_in_use, missed_namespace_default, namespace_default,
-    stored_namespace_default,
+    stored_namespace_default, template_classes,
 };
 pub use self::default_class::{default_class, pin};
 pub use self::mistakes::stored_default;

@@ -28,10 +28,11 @@ pub fn driver() -> Value {
     })
 }
 
+/// Its disks are its own, unless another class has the same `parameters`.
 pub fn class(name: &str) -> Value {
     json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
-        "provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer",
+        "provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer", "parameters": {"disk": name},
     })
 }
 
@@ -81,4 +82,16 @@ pub fn pod(name: &str, volumes: &[Value]) -> Value {
 /// A pod with two ephemeral volumes of one size.
 pub fn pod_with_two(name: &str, class: &str, size: i64) -> Value {
     pod(name, &[ephemeral_volume("data", class, size), ephemeral_volume("logs", class, size)])
+}
+
+pub fn stateful_set(name: &str, replicas: u32, templates: &[Value]) -> Value {
+    let (labels, spec) = (json!({"app": name}), &pod(name, &[])["spec"]);
+    json!({
+        "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name, "namespace": "default"},
+        "spec": {
+            "replicas": replicas, "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+            "volumeClaimTemplates": templates,
+        },
+    })
 }

@@ -4,16 +4,17 @@ mod admission;
 pub mod manifests;
 mod provisioner;
 mod reservations;
+mod scenarios;
 mod scheduling;
+mod stage;
 
 use http::Method;
 use serde_json::{Value, json};
 
 use self::manifests::{SELECTED_NODE, class, driver, pool};
-use crate::harness::{Cluster, Plimsoll, elements, wait_until};
+use self::stage::{CLAIMS, PODS};
+use crate::harness::{Cluster, NAMESPACE, Plimsoll, elements, wait_until};
 
-const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
-const PODS: &str = "/api/v1/namespaces/default/pods";
 const POOLS: &str = "/apis/storage.k8s.io/v1/namespaces/default/csistoragecapacities";
 
 /// Creates an object without the cost of starting kubectl.
@@ -31,12 +32,11 @@ fn create(cluster: &Cluster, object: &Value) -> Value {
     cluster.request(Method::POST, path, object).unwrap()
 }
 
-/// Four nodes and the driver. Node `a` has so many CPUs that the scheduler always prefers it.
+/// Two nodes and the driver.
 fn cluster_with_nodes() -> Cluster {
     let cluster = Cluster::start();
-    for (node, cpus) in [("a", 4000), ("b", 12), ("c", 12), ("d", 12)] {
-        cluster.add_node_with_cpus(node, &[], cpus);
-    }
+    cluster.add_node("a", &[]);
+    cluster.add_node("b", &[]);
     create(&cluster, &driver());
     cluster
 }
@@ -67,6 +67,12 @@ fn select_node(cluster: &Cluster, claim: &str, node: &str, query: &str) -> Resul
 
 fn items(cluster: &Cluster, path: &str) -> Vec<Value> {
     elements(&cluster.fetch(path)["items"]).to_vec()
+}
+
+/// Plimsoll's Leases whose names start so.
+fn leases(cluster: &Cluster, prefix: &str) -> Vec<Value> {
+    let path = format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases");
+    items(cluster, &path).into_iter().filter(|lease| name_of(lease).starts_with(prefix)).collect()
 }
 
 fn name_of(object: &Value) -> &str {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::manifests::{SELECTED_NODE, claim, gi, named_volume, pod};
 use super::{
-    CLAIMS, add_class, cluster_with_nodes, create, events, items, select_node, wait_for_pools,
+    CLAIMS, add_class, cluster_with_nodes, create, events, leases, select_node, wait_for_pools,
 };
 use crate::harness::{Cluster, NAMESPACE, assert_mentions, at_once, eventually, wait_until};
 
@@ -16,10 +16,7 @@ fn start(cluster: &Cluster, name: &str, size: i64) {
 }
 
 fn books(cluster: &Cluster) -> Vec<Value> {
-    let mut leases =
-        items(cluster, &format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"));
-    leases.retain(|lease| super::name_of(lease).contains("pool-"));
-    leases
+    leases(cluster, "pool-")
 }
 
 fn report(cluster: &Cluster) -> Value {
@@ -124,7 +121,7 @@ fn a_reservation_whose_update_never_lands_expires_and_is_cleared() {
 #[test]
 fn a_pod_that_has_waited_long_enough_is_let_through_with_an_event() {
     let cluster = cluster_with_nodes();
-    let plimsoll = cluster.plimsoll("");
+    let mut plimsoll = cluster.plimsoll("");
     add_class(&cluster, "local", &[("a", 100), ("b", 200)]);
     wait_for_pools(&plimsoll, "local", 2);
     start(&cluster, "db", 150);
@@ -132,6 +129,14 @@ fn a_pod_that_has_waited_long_enough_is_let_through_with_an_event() {
         &select_node(&cluster, "db", "a", "").unwrap_err(),
         &["pool-overcommit", "would fit node b"],
     );
+
+    // The wait belongs to the claim, so neither a new pod nor a new replica starts it again.
+    let denial = leases(&cluster, "wait-");
+    cluster.kubectl("delete pod db").succeeds();
+    create(&cluster, &pod("db", &[named_volume("db")]));
+    plimsoll.restart();
+    assert_mentions(&select_node(&cluster, "db", "a", "").unwrap_err(), &["would fit node b"]);
+    assert_eq!((denial.len(), &denial), (1, &leases(&cluster, "wait-")));
 
     plimsoll.set_config("capacity: {giveWayAfterSeconds: 1}");
     eventually("it gives way", || select_node(&cluster, "db", "a", ""), Result::is_ok).unwrap();

@@ -1,13 +1,16 @@
 //! Only the API server may send reviews.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::demotes;
 use crate::capacity::manifests::{
-    SELECTED_NODE, annotated, claim, class, driver, named_volume, pod, pool,
+    SELECTED_NODE, annotated, claim, class, driver, named_volume, pod, pod_with_two, pool,
 };
 use crate::harness::pki::Authority;
-use crate::harness::{Cluster, NAMESPACE, SERVICE, assert_mentions, send, stream};
+use crate::harness::{
+    Cluster, NAMESPACE, SERVICE, assert_mentions, eventually, in_repository, read, send, stream,
+};
 use crate::storage_classes;
 
 /// The scheduler gives a claim its node.
@@ -59,6 +62,34 @@ fn a_review_without_the_token_is_refused_and_reserves_nothing() {
     assert_eq!(post(&format!("/token/{token}/validate")).json()["response"]["allowed"], true);
     assert_eq!(reservations().len(), 1, "the same review reserves when it has the token");
     assert!(!release.log().contains(&token));
+}
+
+#[test]
+fn the_scheduler_reaches_the_extender_by_the_recipe_in_the_manual() {
+    let cluster = Cluster::start();
+    cluster.add_node("a", &[]);
+    cluster.apply(stream(&[driver(), class("local"), pool("local", "a", 100)]));
+    let release = cluster.install("replicas: 1").start();
+
+    let manual = read(in_repository("docs/placement.md"));
+    let (_, recipe) = manual.split_once("kind: KubeSchedulerConfiguration").unwrap();
+    let mut recipe = recipe.split_once("```").unwrap().0.to_owned();
+    for (command, name) in manual.lines().filter_map(|line| line.split_once("  # ")) {
+        if let Some(words) = command.strip_prefix("kubectl get ") {
+            let words = words.split('|').next().unwrap().replace('\'', "");
+            let value = cluster.kubectl(&format!("get {words}")).succeeds().stdout;
+            let is_encoded = command.contains("base64 --decode");
+            let value =
+                if is_encoded { BASE64_STANDARD.decode(value).unwrap() } else { value.into() };
+            recipe = recipe.replace(name, &String::from_utf8(value).unwrap());
+        }
+    }
+    cluster.start_controllers(&["persistentvolume-binder", "ephemeral-volume"]);
+    cluster.start_scheduler_with(&recipe);
+    cluster.apply(pod_with_two("db", "local", 60));
+    let status = || cluster.fetch("/api/v1/namespaces/default/pods/db")["status"].to_string();
+    eventually("the extender refuses the node", status, |it| it.contains("plimsoll: 120Gi"));
+    drop(release);
 }
 
 #[test]

@@ -1,0 +1,68 @@
+//! A StatefulSet, as the claims that its replicas are going to make.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use super::consumers::{Claim, Pod, PodClaim};
+use super::fit::WhatIf;
+
+pub struct StatefulSet {
+    pub name: String,
+    pub ordinals: Range<u64>,
+    /// From its pod template. Only its constraints are used.
+    pub pod: Pod,
+    /// With their names.
+    pub templates: Vec<(String, Claim)>,
+}
+
+/// A set's `spec.ordinals`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Ordinals {
+    pub start: u32,
+}
+
+/// The replicas that still lack claims.
+pub struct Unclaimed {
+    /// How many have none of theirs, and the ordinal of the first.
+    pub wholly: Option<(usize, u64)>,
+    /// The ordinals of those that have some.
+    pub partly: Vec<u64>,
+}
+
+impl StatefulSet {
+    /// The pod of one replica. The ledger's claims outrank its templates.
+    pub fn replica(&self, ordinal: u64) -> Pod {
+        let claims = self.templates.iter().map(|(name, template)| PodClaim {
+            name: format!("{name}-{}-{ordinal}", self.name).into(),
+            template: Some(Box::new(template.clone())),
+        });
+        Pod { claims: claims.collect(), ..self.pod.clone() }
+    }
+}
+
+impl WhatIf<'_> {
+    /// Goes by the namespace's claims, as a set may ask for two billion replicas.
+    pub fn unclaimed(self, namespace: &str, set: &StatefulSet) -> Unclaimed {
+        let templates: HashSet<&str> = set.templates.iter().map(|(name, _)| &**name).collect();
+        let ordinal_of = |claim: &str| {
+            let (stem, ordinal) = claim.rsplit_once('-')?;
+            let template = stem.strip_suffix(&set.name)?.strip_suffix('-')?;
+            let ordinal: u64 = ordinal.parse().ok()?;
+            (templates.contains(template) && set.ordinals.contains(&ordinal)).then_some(ordinal)
+        };
+        let mut claimed: BTreeMap<u64, usize> = BTreeMap::new();
+        let claims = self.fuel.meter(self.ledger.workloads.claim_names(namespace));
+        for ordinal in claims.filter_map(ordinal_of) {
+            *claimed.entry(ordinal).or_default() += 1;
+        }
+        let first = set.ordinals.clone().find(|ordinal| !claimed.contains_key(ordinal));
+        let count = set.ordinals.size_hint().0.saturating_sub(claimed.len());
+        claimed.retain(|_, claims| *claims < templates.len());
+        // The caller makes a pod of each.
+        let affordable = claimed.into_keys().take_while(|_| self.fuel.burn(templates.len()));
+        Unclaimed { wholly: first.map(|first| (count, first)), partly: affordable.collect() }
+    }
+}

@@ -1,0 +1,5 @@
+//! What only a scheduler or the controller sets off. The other rules are tested through
+//! `plimsoll check`.
+
+mod overcommit;
+mod waiting;
