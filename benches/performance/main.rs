@@ -8,6 +8,12 @@
 mod harness;
 #[path = "../../tests/e2e/capacity/manifests.rs"]
 mod manifests;
+#[path = "../../tests/e2e/capacity/provisioner/mod.rs"]
+mod provisioner;
+#[path = "../../tests/e2e/capacity/scenarios.rs"]
+mod scenarios;
+#[path = "../../tests/e2e/capacity/stage.rs"]
+mod stage;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -18,18 +24,20 @@ mod machine;
 mod memory;
 mod objects;
 mod overload;
+mod placement;
 mod scale;
 mod steering;
 mod throughput;
 mod work;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("throughput", throughput::run),
     ("creates", creates::run),
     ("overload", overload::run),
     ("scale", scale::run),
     ("steering", steering::run),
     ("memory", memory::run),
+    ("placement", placement::run),
 ];
 
 fn main() {
