@@ -10,6 +10,7 @@ use crate::harness::assert_mentions;
 
 /// More than the resyncs that fit in one wait, so only the watches can bring this many about.
 const REPAIRS: usize = 7;
+const ABSENT_GROUPS: [&str; 3] = ["openshift.io", "ibm.com", "snapshot.storage.k8s.io"];
 
 #[test]
 fn drift_is_repaired_on_the_watch_event_and_additions_stay() {
@@ -109,7 +110,7 @@ fn five_drivers_take_no_more_watches_than_one() {
     // Each watch begins with one list. Kinds that are not installed are asked for again and again.
     let watches = || {
         let lists = proxy.calls().into_iter().filter(Call::is_list);
-        let is_installed = |uri: &String| !uri.contains("openshift.io") && !uri.contains("ibm.com");
+        let is_installed = |uri: &String| ABSENT_GROUPS.iter().all(|group| !uri.contains(group));
         lists.map(|call| call.uri).filter(is_installed).collect::<Vec<_>>()
     };
     install("one");
