@@ -78,6 +78,7 @@ struct ResourceName<'a> {
 #[serde(default, rename_all = "camelCase")]
 pub struct Options {
     pub field_manager: Option<String>,
+    pub propagation_policy: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

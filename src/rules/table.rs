@@ -46,6 +46,7 @@ pub static RULES: &[&Rule] = &[
     &WORKLOAD_HOOKS,
     &DRIVER_SPEC,
     &Rule::advisory("driver-in-use", &[(&DRIVER_DELETIONS, driver::in_use)]),
+    &Rule::enforced("driver-cascade", &[(&DRIVER_DELETIONS, driver::cascade)]),
     &Rule::enforced(
         "cluster-deployment",
         &[

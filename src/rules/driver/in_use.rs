@@ -31,7 +31,7 @@ pub fn in_use(cx: &Context) -> Outcome {
     .into())
 }
 
-fn users(cx: &Context, driver: &str) -> Result<Vec<ObjectId>, Halt> {
+pub fn users(cx: &Context, driver: &str) -> Result<Vec<ObjectId>, Halt> {
     let mut users = Vec::new();
     for resource in usage::USERS {
         if users.len() > NAMED {

@@ -112,6 +112,26 @@ fn a_forced_removal_gets_its_csi_driver_past_the_enforced_rule() {
 }
 
 #[test]
+fn the_garbage_collector_is_kept_from_the_operators_workloads_while_volumes_need_them() {
+    let attachment = json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "disk"}, "spec": {"attacher": "block.csi.ibm.com"}});
+    let node = |owners: Value| json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "ibm-node", "ownerReferences": owners}});
+    let owned =
+        node(json!([{"apiVersion": "csi.ibm.com/v1", "kind": "IBMBlockCSI", "name": "ibm"}]));
+    let delete = |controller: &str, state: &[Value], resource: &Value| {
+        let config = format!("{{controllers: [{controller}], rules: {{driver-in-use: 'off'}}}}");
+        Bench::new(&config, state).delete(resource)
+    };
+    let (mut resource, state) = (block_csi(&json!({})), [owned.clone(), attachment.clone()]);
+    delete("ibm-block-csi", &state, &resource)
+        .denied("would take DaemonSet default/ibm-node from VolumeAttachment disk");
+    delete("drivers", &state, &resource).silent();
+    delete("ibm-block-csi", &[owned], &resource).silent();
+    delete("ibm-block-csi", &[node(json!([])), attachment], &resource).silent();
+    resource["metadata"]["finalizers"] = json!(["ibmblockcsi.csi.ibm.com"]);
+    delete("ibm-block-csi", &state, &resource).silent();
+}
+
+#[test]
 fn ibms_resources_are_held_to_the_listed_namespaces() {
     let bench = Bench::new("drivers: {ibm: {namespaces: ['ibm-*']}}", &[]);
     for mut resource in [block_csi(&json!({})), ibm("HostDefiner", "a", &json!({}))] {
