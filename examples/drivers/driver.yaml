@@ -1,5 +1,5 @@
-# A made-up driver. Its assets go in a ConfigMap in Plimsoll's namespace:
-#   kubectl -n plimsoll-system create configmap example-csi --from-file=examples/drivers/assets
+# A made-up driver. To install it with its assets:
+#   plimsoll package examples/drivers | kubectl apply -f -
 apiVersion: plimsoll.dev/v1alpha1
 kind: ManagedDriver
 metadata:

@@ -9,6 +9,7 @@ mod free_finalizers;
 mod logging;
 mod manifests;
 mod output;
+mod package;
 mod render;
 mod report;
 mod serve;
@@ -24,7 +25,6 @@ use clap_complete::Shell;
 
 use crate::certificate;
 use crate::config::Config;
-use crate::model::text::printable;
 use crate::rules::table::NAMES;
 
 /// Something was denied, or found wanting.
@@ -55,6 +55,7 @@ enum Command {
     Serve(serve::Args),
     Check(check::Args),
     Manifests(manifests::Args),
+    Package(package::Args),
     Render(render::Args),
     VerifyRelease(verify_release::Args),
     Capacity(capacity::Args),
@@ -84,11 +85,7 @@ pub fn run() -> ExitCode {
             .downcast_ref::<std::io::Error>()
             .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
         {
-            anstream::eprintln!(
-                "{} {}",
-                output::paint(output::BAD, "error:"),
-                printable(&format!("{error:#}"))
-            );
+            output::error(&format!("{error:#}"));
         }
         ExitCode::from(COULD_NOT_RUN)
     })
@@ -102,6 +99,7 @@ impl Cli {
             Command::Serve(args) => serve::run(args, self.config).await,
             Command::Check(args) => check::run(args, given()?).await,
             Command::Manifests(args) => manifests::run(&args, &config()?),
+            Command::Package(args) => package::run(args, &config()?),
             Command::Render(args) => render::run(args, given()?).await,
             Command::VerifyRelease(args) => verify_release::run(args, given()?).await,
             Command::Capacity(args) => capacity::run(args, given()?).await,

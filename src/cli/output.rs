@@ -1,10 +1,12 @@
-//! Writing to standard output. Colour is dropped unless it is a terminal.
+//! Writing to standard output and error. Colour is dropped unless they are a terminal.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+
+use crate::model::text::printable;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
@@ -22,6 +24,22 @@ pub enum Format {
 
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
+}
+
+pub fn error(message: &str) {
+    remark(BAD, "error:", message);
+}
+
+pub fn warning(message: &str) {
+    remark(DOUBTFUL, "warning:", message);
+}
+
+pub fn note(message: &str) {
+    remark(DOUBTFUL, "note:", message);
+}
+
+fn remark(style: Style, label: &str, message: &str) {
+    anstream::eprintln!("{} {}", paint(style, label), printable(message));
 }
 
 pub fn text(text: &str) -> io::Result<()> {

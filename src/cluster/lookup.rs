@@ -115,20 +115,28 @@ impl Cluster {
         Ok(Answer::Objects(objects))
     }
 
-    /// Holds one page of objects at a time, as there may be very many.
     pub async fn driver_users(
         &self,
         resource: &Resource,
         driver: &str,
     ) -> Result<Vec<Key>, kube::Error> {
-        let users = |page: Page| {
-            let objects = page.objects.into_iter();
-            objects
-                .filter(|(_, object)| usage::needs(driver, resource, object))
+        self.keys_where(resource, |object| usage::needs(driver, resource, object)).await
+    }
+
+    /// The objects that pass `test`. It holds one page of them at a time, as there may be very many.
+    pub async fn keys_where(
+        &self,
+        resource: &Resource,
+        test: impl Fn(&RawValue) -> bool,
+    ) -> Result<Vec<Key>, kube::Error> {
+        let passing = |page: Page| {
+            page.objects
+                .into_iter()
+                .filter(|(_, object)| test(object))
                 .map(|(key, _)| key)
                 .collect()
         };
-        self.pages(resource, &Selection::default()).map_ok(users).try_concat().await
+        self.pages(resource, &Selection::default()).map_ok(passing).try_concat().await
     }
 
     /// The API server's objects, and then those from files, which take the place of their namesakes.

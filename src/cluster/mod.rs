@@ -19,6 +19,7 @@ mod files;
 pub mod gateway;
 mod lookup;
 mod reservations;
+mod schemas;
 mod signatures;
 #[cfg(test)]
 pub mod testing;
@@ -55,6 +56,7 @@ pub struct Cluster {
     /// Set only for a server. A command reads the cluster, and keeps its reservations to itself.
     recorder: Option<Recorder>,
     locks: reservations::ReservationLocks,
+    schemas: schemas::SchemaCache,
     /// True from when every watch has had its first list.
     synced: watch::Sender<bool>,
     /// The watches that have not, and why.
@@ -100,6 +102,7 @@ impl Cluster {
             client,
             recorder: None,
             locks: reservations::ReservationLocks::default(),
+            schemas: Mutex::default(),
             waiting: Mutex::default(),
             changed: watch::Sender::new(()),
             skipped: metrics

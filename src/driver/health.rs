@@ -1,11 +1,9 @@
 //! Whether a workload is serving, and whether its rollout has finished.
 
-use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde_json::Value;
 
-use super::json::{at, items, text};
-use super::object::{LiveExt, Part};
+use super::json::at;
+use super::object::Part;
 use crate::model::ObjectId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +24,6 @@ impl Health {
                 waiting_for: Some("does not exist".to_owned()),
             };
         };
-        let count = |pointer| at(&live.data, pointer).as_i64().unwrap_or_default();
         let [wanted, running, updated, available] = match id.part() {
             Part::NodePlugin => [
                 "/status/desiredNumberScheduled",
@@ -41,7 +38,7 @@ impl Health {
                 "/status/availableReplicas",
             ],
         }
-        .map(count);
+        .map(|pointer| count(live, pointer));
         let waiting_for = if !is_observed(live) {
             Some("has a change that its controller has not seen yet".to_owned())
         } else if updated < wanted {
@@ -59,38 +56,28 @@ impl Health {
     }
 }
 
-fn is_observed(workload: &DynamicObject) -> bool {
-    at(&workload.data, "/status/observedGeneration").as_i64() >= workload.metadata.generation
+/// Whether a DaemonSet has nodes to run on, and no available pod on any.
+pub fn is_down_everywhere(daemon_set: &DynamicObject) -> bool {
+    count(daemon_set, "/status/desiredNumberScheduled") > 0
+        && count(daemon_set, "/status/numberAvailable") == 0
 }
 
-/// Whether `pod` holds up the rollout of `stateful_set`.
-///
-/// A StatefulSet replaces no pod until it is ready, so one that was given a bad image stays broken
-/// after the image is corrected. Revisions are compared, not images, which a webhook may rewrite.
-pub fn is_stuck(stateful_set: &DynamicObject, pod: &DynamicObject) -> bool {
-    let wanted = text(&stateful_set.data, "/status/updateRevision");
-    let ready = |condition: &Value| {
-        text(condition, "/type") == "Ready" && text(condition, "/status") == "True"
-    };
-    is_observed(stateful_set)
-        && text(&stateful_set.data, "/spec/updateStrategy/type") != "OnDelete"
-        && at(&stateful_set.data, "/spec/updateStrategy/rollingUpdate/partition")
-            .as_i64()
-            .unwrap_or_default()
-            == 0
-        && pod
-            .owner_references()
-            .iter()
-            .any(|owner| Some(&owner.uid) == stateful_set.metadata.uid.as_ref())
-        && !pod.is_terminating()
-        && !wanted.is_empty()
-        && pod.label("controller-revision-hash") != Some(wanted)
-        && !items(&pod.data, "/status/conditions").iter().any(ready)
+/// Whether a Deployment or a StatefulSet still runs pods of an earlier template.
+pub fn has_old_pods(controller: &DynamicObject) -> bool {
+    count(controller, "/status/replicas") > count(controller, "/status/updatedReplicas")
+}
+
+fn count(workload: &DynamicObject, pointer: &str) -> i64 {
+    at(&workload.data, pointer).as_i64().unwrap_or_default()
+}
+
+pub fn is_observed(workload: &DynamicObject) -> bool {
+    at(&workload.data, "/status/observedGeneration").as_i64() >= workload.metadata.generation
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::driver::object::stored;
@@ -119,22 +106,5 @@ mod tests {
             let status = json!({"observedGeneration": observed, "replicas": running, "updatedReplicas": updated, "availableReplicas": available});
             assert_eq!(health("Deployment", 2, &status), (true, expected.map(str::to_owned)));
         }
-    }
-
-    #[test]
-    fn only_an_unready_pod_of_an_old_revision_is_stuck() {
-        let set = stored(
-            &json!({"metadata": {"uid": "u", "generation": 2}, "status": {"observedGeneration": 2, "updateRevision": "new"}}),
-        );
-        let pod = |owner, revision, ready| {
-            stored(&json!({
-                "metadata": {"ownerReferences": [{"uid": owner}], "labels": {"controller-revision-hash": revision}},
-                "status": {"conditions": [{"type": "Ready", "status": ready}]},
-            }))
-        };
-        assert!(is_stuck(&set, &pod("u", "old", "False")));
-        assert!(!is_stuck(&set, &pod("u", "old", "True")));
-        assert!(!is_stuck(&set, &pod("u", "new", "False")));
-        assert!(!is_stuck(&set, &pod("another", "old", "False")));
     }
 }

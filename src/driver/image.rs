@@ -28,6 +28,12 @@ pub fn version(image: &str) -> &str {
     name.rsplit_once(':').map(|(_, tag)| tag).filter(|tag| !tag.contains('/')).unwrap_or(digest)
 }
 
+/// The last step of an image's path, which a mirror keeps.
+pub fn short_name(image: &str) -> &str {
+    let last = image.rsplit('/').next().unwrap_or_default();
+    last.split([':', '@']).next().unwrap_or_default()
+}
+
 /// The registry and path of a well-formed reference, with Docker Hub's short forms spelt out.
 fn repository(image: &str) -> Option<String> {
     static REFERENCE: LazyLock<Option<Regex>> = LazyLock::new(|| {

@@ -8,6 +8,8 @@
 //!
 //! `reconcile::driver` reads the cluster, asks these modules what to do, and does it.
 
+pub mod difference;
+pub mod duty;
 pub mod health;
 pub mod ibm;
 pub mod image;
@@ -17,7 +19,10 @@ pub mod object;
 pub mod observation;
 pub mod owner;
 pub mod plan;
+pub mod pods;
 pub mod refusal;
+pub mod schema;
+pub mod sharing;
 pub mod usage;
 
 use kube::api::DynamicObject;

@@ -7,13 +7,21 @@ use std::fmt;
 
 use kube::ResourceExt;
 use kube::api::{DynamicObject, TypeMeta};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::{self, text};
-use crate::model::resource::{SERVICE_ACCOUNTS, group_of};
+use crate::model::resource::{Resource, SERVICE_ACCOUNTS, group_of};
 use crate::model::{Key, ObjectId};
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
+pub const CRDS: &Resource = &Resource::cluster(
+    "apiextensions.k8s.io",
+    "v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 
 /// What an object is to its driver. Objects are applied in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -149,17 +157,75 @@ impl DriverManifest {
         self.id = ObjectId::of(&self.body);
     }
 
-    /// The name and image of each container, if this is a pod or makes pods.
-    pub fn images(&self) -> impl Iterator<Item = (&str, &str)> {
-        ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"]
-            .into_iter()
-            .map(|pod| json::at(&self.body, pod))
-            .flat_map(|pod| {
-                json::items(pod, "/initContainers").iter().chain(json::items(pod, "/containers"))
-            })
-            .map(|container| (text(container, "/name"), text(container, "/image")))
-            // Some custom resources list containers only to amend them.
-            .filter(|(_, image)| !image.is_empty())
+    /// The object as it would be stored, but for what the API server adds.
+    pub fn as_object(&self) -> Option<DynamicObject> {
+        DynamicObject::deserialize(&self.body).ok()
+    }
+}
+
+/// An image that a pod pulls.
+pub struct Image<'a> {
+    /// `container` or `volume`.
+    pub user: &'static str,
+    pub name: &'a str,
+    pub reference: &'a str,
+}
+
+/// The images of an object that is a pod or makes pods.
+pub fn images(body: &Value) -> impl Iterator<Item = Image<'_>> {
+    const PODS: [&str; 4] =
+        ["/spec", "/template/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
+    const USERS: [(&str, &str, &str); 3] = [
+        ("container", "/initContainers", "/image"),
+        ("container", "/containers", "/image"),
+        ("volume", "/volumes", "/image/reference"),
+    ];
+    let all = PODS.into_iter().flat_map(move |pod| {
+        USERS.into_iter().flat_map(move |(user, list, field)| {
+            let image = move |entry| Image {
+                user,
+                name: text(entry, "/name"),
+                reference: text(entry, field),
+            };
+            json::items(json::at(body, pod), list).iter().map(image)
+        })
+    });
+    // Some custom resources list containers only to amend them.
+    all.filter(|image| !image.reference.is_empty())
+}
+
+/// What a driver resource comes to.
+#[derive(Default)]
+pub struct Rendering {
+    /// In the order to apply them.
+    pub manifests: Vec<DriverManifest>,
+    /// For the namespaced manifests that name none.
+    pub namespace: String,
+    /// Assets that are not to be applied.
+    pub left_out: Vec<LeftAlone>,
+    pub warnings: Vec<String>,
+}
+
+// This is stored in a ManagedDriver's status, and its doc comments appear in that CRD.
+/// An object that Plimsoll neither writes nor deletes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LeftAlone {
+    #[serde(flatten)]
+    pub id: ObjectId,
+    pub reason: String,
+}
+
+impl LeftAlone {
+    /// Whether this is about `id`. An asset that is left out is not given a namespace.
+    pub fn covers(&self, id: &ObjectId) -> bool {
+        let (group, kind, namespace, name) = id.identity();
+        [namespace, ""].iter().any(|within| self.id.identity() == (group, kind, within, name))
+    }
+}
+
+impl fmt::Display for LeftAlone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is left alone: {}", self.id, self.reason)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What one pass over a driver found, from which its status is written.
 
 use super::health::Health;
+use super::object::LeftAlone;
 use super::owner::FORCE_REMOVAL;
 use crate::model::ObjectId;
 use crate::model::text::clipped;
@@ -8,7 +9,7 @@ use crate::model::text::clipped;
 /// How many things a message names.
 pub const NAMED: usize = 10;
 /// The API server may quote a whole object in a refusal.
-const LONGEST: usize = 2000;
+pub const LONGEST: usize = 2000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
@@ -17,6 +18,11 @@ pub struct Observation {
     pub workloads: Vec<Health>,
     /// Objects of a kind that the cluster does not serve yet.
     pub waiting: Vec<ObjectId>,
+    pub left_alone: Vec<LeftAlone>,
+    /// What is doubtful in the assets.
+    pub warnings: Vec<String>,
+    /// Which node plugins are not upgraded yet, and what they wait for.
+    pub staged: Option<String>,
     /// Roles that are bound, and that neither the driver nor the cluster has.
     pub missing_roles: Vec<ObjectId>,
     /// What still needs the driver, while a removal waits.

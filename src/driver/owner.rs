@@ -87,6 +87,13 @@ impl Owner {
         }
     }
 
+    /// Makes a merge patch take the labels off.
+    pub fn unlabel(&self, patch: &mut Value) {
+        for (key, _) in self.labels() {
+            json::set(patch, LABELS, key, Value::Null);
+        }
+    }
+
     pub fn id(&self) -> ObjectId {
         self.kind.resource().at(&self.key.namespace, &self.key.name)
     }

@@ -5,11 +5,18 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{items, text};
+use super::pods;
 use crate::model::resource::{PODS, Resource, VOLUMES};
 
 const ATTACHMENTS: &Resource =
     &Resource::cluster("storage.k8s.io", "v1", "VolumeAttachment", "volumeattachments");
-const SNAPSHOT_CONTENTS: &Resource = &Resource::cluster(
+pub const SNAPSHOT_CLASSES: &Resource = &Resource::cluster(
+    "snapshot.storage.k8s.io",
+    "v1",
+    "VolumeSnapshotClass",
+    "volumesnapshotclasses",
+);
+pub const SNAPSHOT_CONTENTS: &Resource = &Resource::cluster(
     "snapshot.storage.k8s.io",
     "v1",
     "VolumeSnapshotContent",
@@ -35,8 +42,10 @@ pub fn needs(driver: &str, resource: &Resource, object: &RawValue) -> bool {
     #[derive(Deserialize)]
     struct Object {
         spec: Value,
+        #[serde(default)]
+        status: Value,
     }
-    let Ok(Object { spec }) = serde_json::from_str(object.get()) else { return false };
+    let Ok(Object { spec, status }) = serde_json::from_str(object.get()) else { return false };
     let served = |source: &Value| {
         text(source, "/csi/driver") == driver
             || MIGRATED.iter().any(|(field, csi_driver)| {
@@ -50,8 +59,15 @@ pub fn needs(driver: &str, resource: &Resource, object: &RawValue) -> bool {
     } else if resource == SNAPSHOT_CONTENTS {
         text(&spec, "/driver") == driver
     } else {
-        items(&spec, "/volumes").iter().any(served)
+        !pods::is_finished(&status) && items(&spec, "/volumes").iter().any(served)
     }
+}
+
+/// The driver of a VolumeSnapshotClass or a VolumeSnapshotContent.
+pub fn snapshot_driver(object: &RawValue) -> Option<String> {
+    let object: Value = serde_json::from_str(object.get()).ok()?;
+    let driver = object.get("driver").or(object.pointer("/spec/driver"))?;
+    driver.as_str().map(str::to_owned)
 }
 
 #[cfg(test)]
@@ -74,6 +90,14 @@ mod tests {
             let object = crate::model::json::raw(&json!({"spec": spec}));
             assert!(needs(driver, resource, &object), "{object}");
             assert!(!needs("ebs.csi.aws.com", resource, &object), "{object}");
+        }
+    }
+
+    #[test]
+    fn a_finished_pod_needs_no_driver() {
+        for (phase, expected) in [("Pending", true), ("Succeeded", false), ("Failed", false)] {
+            let pod = json!({"spec": {"volumes": [{"csi": {"driver": "a"}}]}, "status": {"phase": phase}});
+            assert_eq!(needs("a", PODS, &crate::model::json::raw(&pod)), expected, "{phase}");
         }
     }
 }

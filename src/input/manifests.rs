@@ -19,6 +19,8 @@ use crate::model::{Key, json};
 /// One document of a file, or one item of a `List`.
 #[derive(Debug)]
 pub struct Document {
+    /// `-` for standard input.
+    pub file: PathBuf,
     /// The file, and which document it is where the file has several.
     pub origin: String,
     pub value: Value,
@@ -53,7 +55,8 @@ pub fn read(
             for (number, value) in (1..).zip(values) {
                 let origin =
                     if several { format!("{name}, document {number}") } else { name.clone() };
-                each(Document { origin: origin.clone(), value }).context(origin)?;
+                each(Document { file: file.clone(), origin: origin.clone(), value })
+                    .context(origin)?;
             }
         }
     }

@@ -29,7 +29,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::controller::{Controller, run};
-pub use self::driver::Inputs as DriverInputs;
+pub use self::driver::{Inputs as DriverInputs, preview};
 pub use self::leader::{Election, LEASE as LEADER_LEASE};
 use self::manager::Manager;
 use crate::admission::Pipeline;

@@ -9,11 +9,11 @@ use crate::support::{
 
 const EXAMPLE: &str = "render examples/drivers/driver.yaml --assets examples/drivers/assets";
 
-fn plimsoll(words: &str, input: &str) -> Output {
+pub fn plimsoll(words: &str, input: &str) -> Output {
     run(plimsoll_command().current_dir(in_repository("")).args(words.split_whitespace()), input)
 }
 
-fn names(output: &Output) -> Vec<String> {
+pub fn names(output: &Output) -> Vec<String> {
     let name = |object: &Value| {
         format!(
             "{} {}",
@@ -68,6 +68,27 @@ fn ibms_resources_render_without_a_cluster() {
         &output.stdout,
         &["quay.io/ibmcsiblock/ibm-block-csi-host-definer:1.12.3", "--worker-threads=4"],
     );
+}
+
+#[test]
+fn vendors_habits_render_as_their_own_tools_would_have_them() {
+    let render =
+        |case| plimsoll("render -", &fixture(&format!("drivers/cases/{case}.yaml"))).succeeds();
+    let typed = render("integer-placeholder");
+    assert_eq!(documents(&typed.stdout)[0]["spec"]["nodeAllocatableUpdatePeriodSeconds"], 600);
+    assert_eq!(typed.stderr, "");
+
+    let dropped = render("unknown-field");
+    assert!(!dropped.stdout.contains("emptydir"), "{}", dropped.stdout);
+    assert_mentions(&dropped.stderr, &["warning: node.yaml", "volumes[0].emptydir is dropped"]);
+
+    let unset = render("unset-variable");
+    assert_mentions(&unset.stdout, &["--identity=${USE_IDENTITY}"]);
+    assert_mentions(&unset.stderr, &["warning: node.yaml: ${USE_IDENTITY} has no value"]);
+
+    let hook = render("helm-delete-hook");
+    assert_eq!(hook.stdout, "");
+    assert_mentions(&hook.stderr, &["Job default/uninstall is left alone", "pre-delete"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod install_config;
 mod layers;
 mod limits;
 mod manifests;
+mod package;
 mod release_signature;
 mod reviews;
 mod server;

@@ -43,6 +43,10 @@ spec:
               assetsConfigMap:
                 description: A ConfigMap in Plimsoll's namespace. Each of its keys is a file of manifests.
                 type: string
+              driverNamespace:
+                description: The namespace of the assets that name none. By default, Plimsoll's own.
+                nullable: true
+                type: string
               hooks:
                 default:
                   caBundle: ""
@@ -86,6 +90,12 @@ spec:
                 - Unmanaged
                 - Removed
                 type: string
+              moreAssetsConfigMaps:
+                default: []
+                description: Further ConfigMaps, for assets that are too large for one.
+                items:
+                  type: string
+                type: array
               storageClassParameters:
                 additionalProperties:
                   type: string
@@ -100,6 +110,13 @@ spec:
                 - Managed
                 - Unmanaged
                 - Removed
+                type: string
+              upgradeStrategy:
+                default: Staged
+                description: Staged upgrades the node plugins once the controllers have rolled out. AllAtOnce does not wait.
+                enum:
+                - Staged
+                - AllAtOnce
                 type: string
               variables:
                 additionalProperties:
@@ -151,6 +168,29 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              leftAlone:
+                default: []
+                description: Objects that Plimsoll neither writes nor deletes, each with the reason.
+                items:
+                  description: An object that Plimsoll neither writes nor deletes.
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - reason
+                  type: object
+                type: array
               missingRoles:
                 default: []
                 description: Roles that the assets bind, and that neither they nor the cluster have.
@@ -256,6 +296,12 @@ spec:
                   - kind
                   - name
                   type: object
+                type: array
+              warnings:
+                default: []
+                description: Unknown fields that were dropped from the assets, and placeholders that have no value.
+                items:
+                  type: string
                 type: array
             type: object
           metadata:

@@ -14,6 +14,10 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers]
   verbs: [get, list, watch, create, patch, delete]
+# To replace a controller pod that is stuck.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
 # What holds a removal back.
 - apiGroups: [storage.k8s.io]
   resources: [volumeattachments]

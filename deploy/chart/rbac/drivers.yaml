@@ -19,7 +19,10 @@
   verbs: [get, list, watch, create, patch, delete, escalate, bind]
 {{- range $group, $resources := dict
   "" "configmaps, secrets, services"
-  "monitoring.coreos.com" "prometheusrules, servicemonitors"
+  "admissionregistration.k8s.io" "mutatingwebhookconfigurations, validatingwebhookconfigurations"
+  "cert-manager.io" "certificates, issuers"
+  "cloudcredential.openshift.io" "credentialsrequests"
+  "monitoring.coreos.com" "podmonitors, prometheusrules, servicemonitors"
   "networking.k8s.io" "networkpolicies"
   "policy" "poddisruptionbudgets"
   "rbac.authorization.k8s.io" "rolebindings"

@@ -4,7 +4,3 @@
 - apiGroups: [csi.ibm.com]
   resources: [hostdefiners/status, ibmblockcsis/status]
   verbs: [patch]
-# To replace a controller pod that is stuck.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [delete]

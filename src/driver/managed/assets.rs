@@ -1,5 +1,7 @@
 //! Reading the files of a ConfigMap into objects.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
@@ -47,9 +49,7 @@ pub fn assets(key: &Key, config_map: Option<&Value>) -> Result<Assets, String> {
             return Err(format!("{file}: holds no manifests; fill it, or remove its key"));
         }
         objects.extend(found.into_iter().map(|object| (file.clone(), object)));
-        if objects.len() > MAX_OBJECTS {
-            return Err(format!("{file}: a driver has at most {MAX_OBJECTS} objects"));
-        }
+        refuse_excess(&objects)?;
     }
     if objects.is_empty() {
         return Err(format!(
@@ -57,6 +57,29 @@ pub fn assets(key: &Key, config_map: Option<&Value>) -> Result<Assets, String> {
         ));
     }
     Ok(objects)
+}
+
+pub fn refuse_excess(objects: &Assets) -> Result<(), String> {
+    objects.get(MAX_OBJECTS).map_or(Ok(()), |(file, _)| {
+        Err(format!("{file}: a driver has at most {MAX_OBJECTS} objects"))
+    })
+}
+
+/// Fails if an object is given twice, each time after its file. `fallback` is the namespace of those
+/// that name none.
+pub fn refuse_repeats<'a>(
+    objects: impl IntoIterator<Item = (&'a str, &'a ObjectId)>,
+    fallback: &str,
+) -> Result<(), String> {
+    let mut seen = BTreeMap::new();
+    for (file, id) in objects {
+        let (group, kind, namespace, name) = id.identity();
+        let namespace = if namespace.is_empty() { fallback } else { namespace };
+        if let Some(first) = seen.insert((group, kind, namespace, name), file) {
+            return Err(format!("{file}: {id} is also in {first}; keep one"));
+        }
+    }
+    Ok(())
 }
 
 /// Checks that `body` names an object, and puts it in the form in which it is applied.
@@ -93,7 +116,7 @@ fn fault(id: &ObjectId, body: &Value) -> Option<String> {
             || at(body, pointer).as_object().is_some_and(|map| map.values().all(Value::is_string))
     };
     if id.kind.is_empty() || !id.api_version.splitn(2, '/').all(is_object_name) {
-        Some("a document needs an apiVersion and a kind".to_owned())
+        Some("a document needs an apiVersion and a kind; plimsoll package leaves out what is no manifest".to_owned())
     } else if !is_step(&id.name) {
         Some(format!("metadata.name {:?} of a {} is not a name", id.name, id.kind))
     } else if !id.namespace.is_empty() && !is_object_name(&id.namespace) {

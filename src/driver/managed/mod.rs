@@ -1,11 +1,14 @@
 //! ManagedDriver: a CSI driver that runs from its vendor's own manifests.
 
 mod assets;
+pub mod helm;
 mod overrides;
+pub mod package;
 mod render;
 pub mod status;
 #[cfg(test)]
 mod tests;
+mod unset;
 
 use std::collections::BTreeMap;
 
@@ -15,10 +18,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::assets::{Assets, assets};
+pub use self::assets::{Assets, assets, refuse_excess, refuse_repeats};
 pub use self::overrides::{CLUSTER_CSI_DRIVERS, Settings};
-pub use self::render::{Renderer, sources};
+pub use self::render::{Renderer, Surroundings};
 use self::status::Status;
+pub use self::unset::Unset;
 use super::{image, json};
 use crate::config::cluster::LogLevel;
 use crate::config::variables::is_variable_name;
@@ -29,6 +33,8 @@ use crate::model::text::is_object_name;
 
 /// Kubernetes' limit for a CSI driver's name, and for a label value.
 const LONGEST_NAME: usize = 63;
+/// Each is read on every pass, and may hold a MiB.
+const MAX_CONFIG_MAPS: usize = 64;
 
 /// How to run the driver.
 #[derive(Clone, Debug, Default, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -49,6 +55,14 @@ const LONGEST_NAME: usize = 63;
 pub struct Spec {
     /// A ConfigMap in Plimsoll's namespace. Each of its keys is a file of manifests.
     pub assets_config_map: String,
+    /// Further ConfigMaps, for assets that are too large for one.
+    #[serde(default)]
+    pub more_assets_config_maps: Vec<String>,
+    /// The namespace of the assets that name none. By default, Plimsoll's own.
+    pub driver_namespace: Option<String>,
+    /// Staged upgrades the node plugins once the controllers have rolled out. AllAtOnce does not wait.
+    #[serde(default)]
+    pub upgrade_strategy: UpgradeStrategy,
     /// Values for `${NAME}` placeholders in the assets.
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
@@ -79,6 +93,13 @@ pub enum State {
     Removed,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum UpgradeStrategy {
+    #[default]
+    Staged,
+    AllAtOnce,
+}
+
 /// ConfigMaps and Secrets, each in the namespace of the workload.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -107,6 +128,13 @@ pub fn crd() -> Value {
     crd
 }
 
+impl Spec {
+    /// The names of all the ConfigMaps of assets.
+    pub fn config_maps(&self) -> impl Iterator<Item = &String> {
+        [&self.assets_config_map].into_iter().chain(&self.more_assets_config_maps)
+    }
+}
+
 impl ManagedDriver {
     /// Reads the name and the spec. The status is Plimsoll's own, and must not get in the way.
     pub fn read(resource: &DynamicObject) -> Result<Self, DecodeError> {
@@ -120,7 +148,14 @@ impl ManagedDriver {
 
     /// Everything that is wrong with the resource itself. Images must come from the `allowed` registries.
     pub fn check(&self, allowed: &[String]) -> Vec<Finding> {
-        let Spec { assets_config_map, variables, hooks, .. } = &self.spec;
+        let Spec {
+            assets_config_map,
+            more_assets_config_maps,
+            driver_namespace,
+            variables,
+            hooks,
+            ..
+        } = &self.spec;
         let mut findings = Vec::new();
         if self.metadata.name.as_ref().is_some_and(|name| name.len() > LONGEST_NAME) {
             findings.push(Finding::deny(
@@ -129,8 +164,17 @@ impl ManagedDriver {
             ));
         }
 
+        if more_assets_config_maps.len() >= MAX_CONFIG_MAPS {
+            findings.push(Finding::deny(
+                "spec.moreAssetsConfigMaps",
+                format!("a driver has at most {MAX_CONFIG_MAPS} ConfigMaps of assets"),
+            ));
+        }
+
         let references = [("spec.assetsConfigMap", assets_config_map)]
             .into_iter()
+            .chain(more_assets_config_maps.iter().map(|name| ("spec.moreAssetsConfigMaps", name)))
+            .chain(driver_namespace.iter().map(|name| ("spec.driverNamespace", name)))
             .chain(
                 (!hooks.ca_bundle.is_empty()).then_some(("spec.hooks.caBundle", &hooks.ca_bundle)),
             )

@@ -1,49 +1,59 @@
-//! From assets to manifests, in two steps, between which the caller reads what the hooks refer to.
+//! From assets to manifests, in two steps, between which the caller reads what they refer to.
 //!
 //! Either step fails as a whole, and names the file: half a driver is worse than the old one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Assets, Settings, Spec, assets};
+use super::{Assets, Settings, Spec, Unset, assets, helm};
 use crate::config::Config;
 use crate::driver::image;
 use crate::driver::json::{self, ANNOTATIONS, LABELS, at};
-use crate::driver::object::{DriverManifest, Part};
+use crate::driver::object::{self, DriverManifest, Image, LeftAlone, Part, Rendering};
+use crate::driver::schema::{Mismatch, Schemas};
 use crate::hooks::{self, Digest, Facts, HookAnnotations, MAX_GROWTH, Source, TooLarge, Variables};
 use crate::model::ObjectId;
 use crate::model::json::decode_value;
 use crate::model::meta::MetaOnly;
 use crate::model::tree::Tree;
 
-/// Everything that a rendering depends on, besides the assets.
+/// Everything that a rendering depends on, besides the assets and their [`Surroundings`].
 #[derive(Clone, Copy)]
 pub struct Renderer<'a> {
     pub spec: &'a Spec,
     pub settings: &'a Settings,
     pub cluster: Facts<'a>,
     pub config: &'a Config,
-    /// Plimsoll's own, which holds the assets and is the namespace of any that names none.
+    /// For the assets that name none.
     pub namespace: &'a str,
 }
 
+/// The manifests in the order to apply them, complete but for their pod templates and their types.
+pub struct Draft {
+    pub manifests: Vec<DriverManifest>,
+    left_out: Vec<LeftAlone>,
+    /// A workload's own ConfigMap of variables may yet give some of these a value.
+    unset: Unset,
+}
+
+/// What a [`Draft`] refers to, as far as it exists.
+#[derive(Default)]
+pub struct Surroundings {
+    /// Of its [sources](Draft::sources).
+    pub digests: BTreeMap<Source, Arc<Digest>>,
+    pub workloads: BTreeMap<ObjectId, Value>,
+    /// By API version.
+    pub schemas: HashMap<String, Arc<Schemas>>,
+}
+
 impl Renderer<'_> {
-    /// The manifests in the order to apply them, complete but for their pod templates.
-    pub fn draft(&self, objects: Assets) -> Result<Vec<DriverManifest>, String> {
-        let mut manifests = self.settings.with_facts(self.cluster, |facts| {
-            let mut filler = Filler {
-                variables: Variables::new(facts, self.config, Some(&self.spec.variables)),
-                room: MAX_GROWTH,
-            };
-            let fill = |(file, mut body): (String, Value)| {
-                filler.object(&mut body).map_err(|error| format!("{file}: {error}"))?;
-                assets::manifest(file, body)
-            };
-            objects.into_iter().map(fill).collect::<Result<Vec<_>, _>>()
+    pub fn draft(&self, objects: Assets) -> Result<Draft, String> {
+        let mut draft = self.settings.with_facts(self.cluster, |facts| {
+            fill(objects, Variables::new(facts, self.config, Some(&self.spec.variables)))
         })?;
-        for manifest in &mut manifests {
+        for manifest in &mut draft.manifests {
             if manifest.id.part().is_workload() {
                 manifest.place(true, self.namespace);
                 self.ask_for_hooks(manifest);
@@ -53,40 +63,50 @@ impl Renderer<'_> {
                 }
             }
         }
-        manifests.sort_by_key(|manifest| manifest.id.part());
-        self.refuse_repeats(&manifests)?;
-        Ok(manifests)
+        draft.manifests.sort_by_key(|manifest| manifest.id.part());
+        let ids = draft.manifests.iter().map(|manifest| (file(manifest), &manifest.id));
+        assets::refuse_repeats(ids, self.namespace)?;
+        Ok(draft)
     }
 
-    /// Runs the workload hooks. `digests` are those of [`sources`] that exist, and `live` the
-    /// workloads that do. Images must come from the `allowed` registries.
+    /// Runs the workload hooks, and fits each manifest to its schema. Images must come from the
+    /// `allowed` registries.
     pub fn finish(
         &self,
-        mut manifests: Vec<DriverManifest>,
-        digests: &BTreeMap<Source, Arc<Digest>>,
-        live: &BTreeMap<ObjectId, Value>,
+        Draft { mut manifests, left_out, unset }: Draft,
+        Surroundings { digests, workloads, schemas }: &Surroundings,
         allowed: &[String],
-    ) -> Result<Vec<DriverManifest>, String> {
+    ) -> Result<Rendering, String> {
+        let (mut warnings, mut mismatches) = (Vec::new(), Vec::new());
         for manifest in &mut manifests {
             if manifest.id.part().is_workload() {
-                let live = live.get(&manifest.id);
+                let live = workloads.get(&manifest.id);
                 let hooked = self
                     .settings
                     .with_facts(self.cluster, |facts| self.hook(manifest, facts, digests, live));
                 manifest.body = hooked.map_err(|cause| format!("{manifest}: {cause}"))?;
             }
-            if let Some(name) = unresolved(manifest) {
-                return Err(format!(
-                    "{manifest}: ${{{name}}} has no value; set it in spec.variables"
-                ));
-            }
-            for (container, image) in manifest.images() {
-                if let Some(fault) = image::fault(image, allowed) {
-                    return Err(format!("{manifest}: the image of container {container} {fault}"));
-                }
+            let Some(schemas) = schemas.get(&manifest.id.api_version) else { continue };
+            let fitting = schemas.fit(&manifest.id, &mut manifest.body);
+            warnings.extend(fitting.dropped.iter().map(|field| format!("{manifest}: {field}")));
+            for Mismatch { field, expected, text } in fitting.mismatches {
+                let error = format!("{manifest}: {field}: expected {expected}");
+                mismatches.push((file(manifest).to_owned(), text, error));
             }
         }
-        Ok(manifests)
+
+        let bodies = manifests.iter().map(|manifest| (file(manifest), &manifest.body));
+        let mut unset = Unset::of(bodies, |name| !unset.contains(name));
+        for (file, text, _) in &mismatches {
+            unset.require(file, text);
+        }
+        let mismatch = || mismatches.into_iter().next().map(|(_, _, error)| error);
+        let image_fault = || manifests.iter().find_map(|manifest| image_fault(manifest, allowed));
+        if let Some(error) = unset.error().or_else(mismatch).or_else(image_fault) {
+            return Err(error);
+        }
+        warnings.extend(unset.warnings());
+        Ok(Rendering { manifests, namespace: self.namespace.to_owned(), left_out, warnings })
     }
 
     fn ask_for_hooks(&self, workload: &mut DriverManifest) {
@@ -154,37 +174,52 @@ impl Renderer<'_> {
         }
         Ok(body)
     }
+}
 
-    fn refuse_repeats(&self, manifests: &[DriverManifest]) -> Result<(), String> {
-        let mut seen = BTreeMap::new();
-        for manifest in manifests {
-            let (group, kind, namespace, name) = manifest.id.identity();
-            let namespace = if namespace.is_empty() { self.namespace } else { namespace };
-            if let Some(file) = seen.insert(
-                (group, kind, namespace, name),
-                manifest.file.as_deref().unwrap_or_default(),
-            ) {
-                return Err(format!("{manifest} is also in {file}; keep one"));
-            }
-        }
-        Ok(())
+impl Draft {
+    /// The ConfigMaps and Secrets that the hooks depend on.
+    pub fn sources(&self) -> BTreeSet<Source> {
+        let of = |workload: &DriverManifest| -> Option<Vec<Source>> {
+            let text = workload.body.to_string();
+            let tree: Tree = serde_json::from_str(&text).ok()?;
+            let annotations = annotations(&tree, &workload.id).ok()?;
+            Some(annotations.sources().into_iter().cloned().collect())
+        };
+        let workloads = self.manifests.iter().filter(|manifest| manifest.id.part().is_workload());
+        workloads.filter_map(of).flatten().collect()
     }
 }
 
-/// The ConfigMaps and Secrets that the hooks of `manifests` depend on.
-pub fn sources(manifests: &[DriverManifest]) -> BTreeSet<Source> {
-    let of = |workload: &DriverManifest| -> Option<Vec<Source>> {
-        let text = workload.body.to_string();
-        let tree: Tree = serde_json::from_str(&text).ok()?;
-        let annotations = annotations(&tree, &workload.id).ok()?;
-        Some(annotations.sources().into_iter().cloned().collect())
-    };
-    manifests
-        .iter()
-        .filter(|manifest| manifest.id.part().is_workload())
-        .filter_map(of)
-        .flatten()
-        .collect()
+/// Replaces the placeholders of `objects`, and sets Helm's hooks aside.
+fn fill(objects: Assets, variables: Variables) -> Result<Draft, String> {
+    let applied = objects.iter().filter(|(_, body)| helm::left_out_hook(body).is_none());
+    let applied = applied.map(|(file, body)| (file.as_str(), body));
+    let unset = Unset::of(applied, |name| variables.get(name).is_some());
+    let mut filler = Filler { variables, room: MAX_GROWTH };
+    let (mut manifests, mut left_out) = (Vec::new(), Vec::new());
+    for (file, mut body) in objects {
+        filler.object(&mut body).map_err(|error| format!("{file}: {error}"))?;
+        if let Some(reason) = helm::left_out_hook(&body) {
+            left_out.push(LeftAlone { id: ObjectId::of(&body), reason });
+        } else {
+            // A name that is still a placeholder is the likely fault, and seldom the only one.
+            manifests.push(
+                assets::manifest(file, body).map_err(|error| unset.error().unwrap_or(error))?,
+            );
+        }
+    }
+    Ok(Draft { manifests, left_out, unset })
+}
+
+fn file(manifest: &DriverManifest) -> &str {
+    manifest.file.as_deref().unwrap_or_default()
+}
+
+fn image_fault(manifest: &DriverManifest, allowed: &[String]) -> Option<String> {
+    object::images(&manifest.body).find_map(|Image { user, name, reference }| {
+        let fault = image::fault(reference, allowed)?;
+        Some(format!("{manifest}: the image of {user} {name} {fault}"))
+    })
 }
 
 fn annotations<'a>(
@@ -193,14 +228,6 @@ fn annotations<'a>(
 ) -> Result<HookAnnotations<'a>, hooks::TooLarge> {
     // An asset's StatefulSet keeps its own placement and replicas.
     HookAnnotations::read(workload.root(), &id.namespace, id.kind == "Deployment")
-}
-
-/// A placeholder that must have a value and is still there. Others, such as a shell's, may stay.
-fn unresolved(manifest: &DriverManifest) -> Option<String> {
-    let text = manifest.body.to_string();
-    let in_images = manifest.images().flat_map(|(_, image)| hooks::placeholders(image));
-    let expected = hooks::placeholders(&text).filter(|(_, name)| hooks::is_expected(name));
-    in_images.chain(expected).next().map(|(_, name)| name.to_owned())
 }
 
 /// Replaces placeholders, and gives up once their values pass [`MAX_GROWTH`].

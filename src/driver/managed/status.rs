@@ -7,14 +7,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::driver::observation::{Observation, listed};
+use crate::driver::object::LeftAlone;
+use crate::driver::observation::{LONGEST, Observation, listed};
 use crate::driver::plan::Inventory;
 use crate::model::ObjectId;
 use crate::model::event::Event;
 use crate::model::json::{DecodeError, decode_value};
+use crate::model::text::clipped;
 
 const PASS_FAILED: &str = "PassFailed";
 const ROLES_MISSING: &str = "RolesMissing";
+const STAGED: &str = "WaitingForController";
+/// The status must fit its object, however much is doubtful.
+const MAX_WARNINGS: usize = 50;
 const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(15);
 
 /// What Plimsoll last found.
@@ -30,6 +35,10 @@ pub struct Status {
     pub waiting: Vec<ObjectId>,
     /// Roles that the assets bind, and that neither they nor the cluster have.
     pub missing_roles: Vec<ObjectId>,
+    /// Objects that Plimsoll neither writes nor deletes, each with the reason.
+    pub left_alone: Vec<LeftAlone>,
+    /// Unknown fields that were dropped from the assets, and placeholders that have no value.
+    pub warnings: Vec<String>,
     #[serde(flatten)]
     pub inventory: Inventory,
 }
@@ -80,7 +89,11 @@ impl Status {
             .workloads
             .iter()
             .filter_map(|health| Some(format!("{} {}", health.id, health.waiting_for.as_ref()?)));
-        let progressing = condition("Progressing", when(listed(unfinished, "; "), "RollingOut"));
+        let progressing = match &observed.staged {
+            Some(message) => (true, STAGED, message.clone()),
+            None => when(listed(unfinished, "; "), "RollingOut"),
+        };
+        let progressing = condition("Progressing", progressing);
         let overdue = progressing.status == "True"
             && now.duration_since(progressing.last_transition_time.0) >= PROGRESS_DEADLINE;
         let degraded = match observed.failure() {
@@ -97,6 +110,7 @@ impl Status {
                 observed.unbound().map_or_else(as_expected, |roles| (false, ROLES_MISSING, roles))
             }
         };
+        let warnings = observed.warnings.iter().take(MAX_WARNINGS);
         Self {
             observed_generation: generation,
             conditions: vec![
@@ -111,12 +125,24 @@ impl Status {
             ],
             waiting: observed.waiting.clone(),
             missing_roles: observed.missing_roles.clone(),
+            left_alone: observed.left_alone.clone(),
+            warnings: warnings.map(|text| clipped(text, LONGEST).into_owned()).collect(),
             inventory,
         }
     }
 
+    /// The Events that tell what has changed since `before`.
+    pub fn events(&self, before: &Self) -> Vec<Event> {
+        let left_alone = self.left_alone.iter().filter(|it| !before.left_alone.contains(it));
+        let warnings = self.warnings.iter().filter(|it| !before.warnings.contains(it));
+        (self.changed_conditions(before).map(event))
+            .chain(listed(left_alone, "; ").map(|note| Event::normal("LeftAlone", note)))
+            .chain(listed(warnings, "; ").map(|note| Event::warning("DoubtfulAssets", note)))
+            .collect()
+    }
+
     /// The conditions that say something other than they did `before`.
-    pub fn changed_conditions<'a>(
+    pub(super) fn changed_conditions<'a>(
         &'a self,
         before: &'a Self,
     ) -> impl Iterator<Item = &'a Condition> {
@@ -132,13 +158,14 @@ impl Status {
 }
 
 /// The Event that tells of a change to `condition`.
-pub fn event(Condition { type_, status, reason, message, .. }: &Condition) -> Event {
+fn event(Condition { type_, status, reason, message, .. }: &Condition) -> Event {
     let separator = if message.is_empty() { "" } else { ": " };
     let note = format!("{type_} is {status}{separator}{message}");
     match (type_.as_str(), status == "True") {
         ("Available", true) => Event::normal("Available", note),
         ("Available", false) if reason == "Removed" => Event::normal("Unavailable", note),
         ("Available", false) => Event::warning("Unavailable", note),
+        ("Progressing", true) if reason == STAGED => Event::normal(STAGED, note),
         ("Progressing", true) => Event::normal("RollingOut", note),
         ("Progressing", false) => Event::normal("RolledOut", note),
         ("RemovalBlocked", true) => Event::warning("RemovalBlocked", note),

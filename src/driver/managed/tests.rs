@@ -1,15 +1,14 @@
-use std::collections::BTreeMap;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::status::Status;
-use super::{Renderer, Settings, Spec, State, assets};
+use super::{Renderer, Settings, Spec, State, Surroundings, assets};
 use crate::config::Config;
 use crate::driver::health::Health;
-use crate::driver::object::stored;
+use crate::driver::object::{Rendering, stored};
 use crate::driver::observation::Observation;
 use crate::driver::plan::Inventory;
+use crate::driver::schema::built_in;
 use crate::hooks::{ClusterInfo, Facts};
 use crate::model::{Key, ObjectId};
 
@@ -20,6 +19,15 @@ metadata: {name: controller}
 spec: {template: {spec: {containers: [{name: c, image: '${IMAGE}', args: ['${A}', '${HOME}', '${TLS_MIN_VERSION}']}]}}}";
 
 fn render(asset: &str, variables: &Value, overrides: Option<&Value>) -> Result<Vec<Value>, String> {
+    let manifests = rendering(asset, variables, overrides)?.manifests;
+    Ok(manifests.into_iter().map(|manifest| manifest.body).collect())
+}
+
+fn rendering(
+    asset: &str,
+    variables: &Value,
+    overrides: Option<&Value>,
+) -> Result<Rendering, String> {
     let spec: Spec =
         serde_json::from_value(json!({"assetsConfigMap": "assets", "variables": variables}))
             .unwrap();
@@ -32,9 +40,49 @@ fn render(asset: &str, variables: &Value, overrides: Option<&Value>) -> Result<V
         namespace: "own",
     };
     let files = assets(&Key::new("own", "assets"), Some(&json!({"data": {"a.yaml": asset}})))?;
-    let manifests =
-        renderer.finish(renderer.draft(files)?, &BTreeMap::new(), &BTreeMap::new(), &[])?;
-    Ok(manifests.into_iter().map(|manifest| manifest.body).collect())
+    let schemas = ["v1", "apps/v1"].map(|it| (it.to_owned(), built_in(it).unwrap().into())).into();
+    let surroundings = Surroundings { schemas, ..Surroundings::default() };
+    renderer.finish(renderer.draft(files)?, &surroundings, &["docker.io".to_owned()])
+}
+
+#[test]
+fn every_unset_variable_is_named_at_once() {
+    let typed = DEPLOYMENT.replace("spec: {template", "spec: {replicas: '${N}', template");
+    let named = typed.replace("name: controller", "name: '${NAME}'");
+    for (asset, variables, names) in [
+        (&named, json!({}), "${A}, ${HOME}, ${IMAGE}, ${N}, ${NAME}"),
+        (&typed, json!({"IMAGE": "a"}), "${A}, ${HOME}, ${N}"),
+    ] {
+        assert_eq!(
+            render(asset, &variables, None).unwrap_err(),
+            format!("a.yaml: {names} have no value; set them in spec.variables")
+        );
+    }
+    let error = render(&typed, &json!({"IMAGE": "a", "N": "hunter2"}), None).unwrap_err();
+    assert_eq!(error, "a.yaml: Deployment own/controller: spec.replicas: expected an integer");
+}
+
+#[test]
+fn an_unset_variable_is_a_warning_unless_it_is_a_shells() {
+    let container = json!({
+        "name": "c",
+        "command": ["nsenter", "/bin/bash", "-c"],
+        "args": ["echo ${A}"],
+        "env": [{"name": "B", "value": "${B}"}],
+        "livenessProbe": {"exec": {"command": ["sh", "-c", "test ${C}"]}},
+        "readinessProbe": {"exec": {"command": ["test", "${D}"]}},
+    });
+    let data =
+        json!({"run.sh": "${E}", "run": "#!/bin/sh\n${F}", "run.conf": "${G}", "set": "${H}"});
+    let asset = format!(
+        "{}\n{}",
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [container]}}),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": data}),
+    );
+    assert_eq!(
+        rendering(&asset, &json!({"H": "${I}"}), None).unwrap().warnings,
+        ["a.yaml: ${B}, ${D}, ${G} have no value, so the placeholder stays as text"]
+    );
 }
 
 #[test]
@@ -78,7 +126,12 @@ fn a_bad_asset_is_refused_with_its_file_and_the_cause() {
         ("{apiVersion: v1, kind: List, items: []}".to_owned(), "holds no manifests"),
         ("just: text".to_owned(), "needs an apiVersion and a kind"),
         (config_map("{name: ../../secrets/a}"), "is not a name"),
-        (config_map("{name: a, namespace: '${NAMESPACE}'}"), "is not a name"),
+        (config_map("{name: a, namespace: Upper}"), "is not a name"),
+        (config_map("{name: a, namespace: '${NAMESPACE}'}"), "${NAMESPACE} has no value"),
+        (
+            "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {volumes: [{name: v, image: {reference: example.com/a}}]}}".to_owned(),
+            "the image of volume v example.com/a is not in an allowed registry",
+        ),
         (config_map("{name: a, labels: {on: true}}"), "must be strings"),
         (config_map("{name: a, annotations: {id: '${CLUSTER_ID}'}}"), "${CLUSTER_ID} has no value"),
         (
@@ -89,7 +142,7 @@ fn a_bad_asset_is_refused_with_its_file_and_the_cause() {
             ),
             "is also in a.yaml",
         ),
-        (DEPLOYMENT.to_owned(), "${IMAGE} has no value"),
+        (DEPLOYMENT.to_owned(), "${IMAGE} have no value"),
         (DEPLOYMENT.replace("${IMAGE}", "Not An Image"), "is not an image reference"),
     ] {
         let error = render(&asset, &json!({}), None).unwrap_err();

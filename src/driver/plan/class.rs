@@ -94,9 +94,9 @@ pub fn choose_default(class: &mut Value, stored: Option<&DynamicObject>, other_d
     json::set(class, "/metadata", "annotations", Value::from_iter(wanted));
 }
 
-/// `class` under a made-up name, for a dry run that shows whether the API server would take it.
-pub fn trial(name: &str, class: &Value) -> Value {
-    let mut trial = class.clone();
+/// `manifest` under a made-up name, for a dry run that shows what the API server would make of it.
+pub fn trial(name: &str, manifest: &Value) -> Value {
+    let mut trial = manifest.clone();
     json::remove(&mut trial, "/metadata", "name");
     json::set(&mut trial, "/metadata", "generateName", format!("{name}-"));
     for key in DEFAULT_ANNOTATIONS {

@@ -5,6 +5,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 
+use super::drift;
+
 /// The field manager of every apply.
 pub const MANAGER: &str = "plimsoll-driver";
 const APPLY: &str = "Apply";
@@ -53,6 +55,41 @@ pub fn take_ownership(entries: &mut Vec<ManagedFieldsEntry>, api_version: &str, 
     let set = path.iter().rev().fold(json!({}), |below, step| json!({step: below}));
     if let Some(entry) = entries.iter_mut().find(|entry| is_ours(entry)) {
         json_patch::merge(&mut entry.fields_v1.get_or_insert_default().0, &set);
+    }
+}
+
+/// `applied`, the result of a dry run over `live`, without the fields that Plimsoll has let go of. They
+/// are still there if others own them too, since a dry run cannot [`remove_co_owners`] first.
+pub fn without_abandoned(live: &DynamicObject, mut applied: DynamicObject) -> DynamicObject {
+    if let Some(before) = ours(live.managed_fields()) {
+        let after = ours(applied.managed_fields()).cloned().unwrap_or_default();
+        remove_abandoned(&mut applied.data, before, &after);
+    }
+    applied
+}
+
+fn remove_abandoned(value: &mut Value, before: &Map<String, Value>, after: &Map<String, Value>) {
+    // Whether to keep the entry at `step`.
+    let visit = |step: &str, entry: &mut Value| {
+        let Some(Value::Object(before)) = before.get(step) else { return true };
+        match after.get(step).and_then(Value::as_object) {
+            Some(after) => remove_abandoned(entry, before, after),
+            None if before.is_empty() || step.starts_with("k:") => return false,
+            // Others may have entries of their own in this list or map.
+            None => remove_abandoned(entry, before, &Map::new()),
+        }
+        true
+    };
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| visit(&format!("f:{name}"), field)),
+        Value::Array(items) => items.retain_mut(|item| {
+            let is_its_key = |step: &&String| {
+                let key = step.strip_prefix("k:").and_then(|key| key.parse().ok());
+                key.is_some_and(|key| drift::holds(item, &key))
+            };
+            before.keys().find(is_its_key).is_none_or(|step| visit(step, item))
+        }),
+        _ => {}
     }
 }
 

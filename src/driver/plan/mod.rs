@@ -12,4 +12,5 @@ mod shared;
 mod tests;
 
 pub use apply::{Writes, adopt, fingerprint, was_applied, writes};
+pub use displaced::displaced;
 pub use inventory::Inventory;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use kube::api::DynamicObject;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::driver::duty::duties;
 use crate::driver::json::{self, at, items, text};
 use crate::driver::object::{self, LiveExt, Part};
 use crate::model::ObjectId;
@@ -36,55 +37,76 @@ pub fn is_awaited(id: &ObjectId, waiting: &[ObjectId]) -> bool {
 
 /// Those of `surplus` that must stay while the driver has volumes, given what is `staying`.
 ///
-/// That is the CSIDriver, the last controller, the last node plugin, and what the staying workloads
-/// [need](needs). A surplus workload that must stay keeps everything but the classes with it.
-pub fn still_needed<'a>(
-    surplus: &[ObjectId],
-    staying: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
+/// That is the CSIDriver, each workload that is not [replaced](is_replaced), and the [`support`] of
+/// the staying workloads. A surplus workload that must stay keeps everything but the classes with it.
+pub fn still_needed(
+    surplus: &[&DynamicObject],
+    staying: &[&DynamicObject],
+    is_rolled_out: impl Fn(&DynamicObject) -> bool,
 ) -> Vec<ObjectId> {
-    let is_last = |id: &ObjectId| {
-        id.part().is_workload() && staying.iter().all(|other| other.part() != id.part())
+    let is_workload = |object: &&&DynamicObject| object.id().part().is_workload();
+    // A node plugin may not get its host's ports before the one that it replaces has gone.
+    let serves = |workload: &&DynamicObject| {
+        workload.id().part() == Part::NodePlugin || is_rolled_out(workload)
     };
-    let keeps_a_workload = surplus.iter().any(is_last);
-    let needed = needs(surplus, staying, live);
-    let is_needed = |id: &&ObjectId| match id.part() {
+    let serving: Vec<_> = staying.iter().filter(is_workload).copied().filter(serves).collect();
+    let keeps_a_workload =
+        surplus.iter().filter(is_workload).any(|workload| !is_replaced(workload, &serving));
+    let workloads = staying.iter().filter(is_workload);
+    let needed: BTreeSet<_> =
+        workloads.flat_map(|workload| support(workload, staying, surplus)).collect();
+    let is_needed = |object: &&&DynamicObject| match object.id().part() {
         Part::Class => false,
         Part::Registration => true,
-        Part::Controller | Part::NodePlugin => is_last(id),
-        _ => keeps_a_workload || needed.contains(id),
+        Part::Controller | Part::NodePlugin => !is_replaced(object, &serving),
+        _ => keeps_a_workload || needed.contains(&object.id()),
     };
-    surplus.iter().filter(is_needed).cloned().collect()
+    surplus.iter().filter(is_needed).map(|object| object.id()).collect()
 }
 
-/// The staying workloads' accounts, ConfigMaps and Secrets, and the accounts' rights.
+/// Whether `others` have all the duties of `workload`, and a node plugin's on all of its nodes.
+fn is_replaced(workload: &DynamicObject, others: &[&DynamicObject]) -> bool {
+    let part = workload.id().part();
+    let successors = others.iter().filter(|other| {
+        other.id().part() == part && (part != Part::NodePlugin || covers_nodes(other, workload))
+    });
+    duties(&workload.data).is_subset(&successors.flat_map(|other| duties(&other.data)).collect())
+}
+
+/// Whether `new` is sure to run on every node that `old` does.
+fn covers_nodes(new: &DynamicObject, old: &DynamicObject) -> bool {
+    const AFFINITY: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+    let [new, old] = [new, old].map(|workload| at(&workload.data, "/spec/template/spec"));
+    let tolerated = items(new, "/tolerations");
+    let tolerates_all = tolerated.contains(&json!({"operator": "Exists"}));
+    json::entries(new, "/nodeSelector")
+        .all(|(key, it)| at(old, "/nodeSelector").get(key) == Some(it))
+        && [&Value::Null, at(old, AFFINITY)].contains(&at(new, AFFINITY))
+        && (tolerates_all || items(old, "/tolerations").iter().all(|it| tolerated.contains(it)))
+}
+
+/// The account, the ConfigMaps and the Secrets of `workload`, and the account's rights.
 ///
-/// An upgrade may rename a binding or take one away, so a surplus binding counts only if its account
+/// An upgrade may rename a binding or take one away, so a `surplus` binding counts only if its account
 /// is surplus too, or would be left with none.
-fn needs<'a>(
-    surplus: &[ObjectId],
-    staying: &[ObjectId],
-    live: impl Fn(&ObjectId) -> Option<&'a DynamicObject>,
+pub fn support(
+    workload: &DynamicObject,
+    staying: &[&DynamicObject],
+    surplus: &[&DynamicObject],
 ) -> BTreeSet<ObjectId> {
-    let mut needed = BTreeSet::new();
-    for workload in staying.iter().filter(|id| id.part().is_workload()).filter_map(&live) {
-        let account = object::account(&workload.id(), &workload.data);
-        let bindings = |ids: &[ObjectId]| -> Vec<&DynamicObject> {
-            let binds =
-                |binding: &&DynamicObject| object::subjects(binding).any(|id| id == account);
-            ids.iter().filter_map(&live).filter(binds).collect()
-        };
-        let mut kept = bindings(staying);
-        if kept.is_empty() || surplus.contains(&account) {
-            kept.extend(bindings(surplus));
-        }
-        for binding in kept {
-            needed.extend(object::bound_role(&binding.id(), &binding.data));
-            needed.insert(binding.id());
-        }
-        add_sources(at(&workload.data, "/spec/template/spec"), &account.namespace, &mut needed);
-        needed.insert(account);
+    let account = object::account(&workload.id(), &workload.data);
+    let binds = |binding: &&&DynamicObject| object::subjects(binding).any(|id| id == account);
+    let mut bindings: Vec<_> = staying.iter().filter(binds).collect();
+    if bindings.is_empty() || surplus.iter().any(|object| object.id() == account) {
+        bindings.extend(surplus.iter().filter(binds));
     }
+    let mut needed = BTreeSet::new();
+    for binding in bindings {
+        needed.extend(object::bound_role(&binding.id(), &binding.data));
+        needed.insert(binding.id());
+    }
+    add_sources(at(&workload.data, "/spec/template/spec"), &account.namespace, &mut needed);
+    needed.insert(account);
     needed
 }
 

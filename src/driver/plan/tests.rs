@@ -176,20 +176,79 @@ fn classes_go_first_and_data_never() {
     assert_eq!(surplus(&owned, &[], &awaited), ids(&["StorageClass", "Deployment", "ConfigMap"]));
 }
 
+/// A workload that runs `containers`, each of an image of that name.
+fn workload(kind: &str, name: &str, containers: &[&str]) -> Value {
+    let container = |name: &&str| match name.strip_prefix("registrar of ") {
+        Some(path) => json!({"args": [format!("--kubelet-registration-path={path}")]}),
+        None => json!({"name": "c", "image": format!("example.com/{name}:1")}),
+    };
+    let pod = json!({"containers": containers.iter().map(container).collect::<Value>()});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": {"template": {"spec": pod}}})
+}
+
+/// The names of what must stay. A workload called `stuck` has not rolled out.
+fn kept(surplus: &[&Value], staying: &[&Value]) -> Vec<String> {
+    let [surplus, staying] =
+        [surplus, staying].map(|all| all.iter().map(|it| stored(it)).collect::<Vec<_>>());
+    let [surplus, staying] = [&surplus, &staying].map(Vec::from_iter);
+    let needed = still_needed(&surplus, &staying, |live| live.id().name != "stuck");
+    needed.into_iter().map(|id| id.name).collect()
+}
+
 #[test]
-fn the_registration_and_the_last_workload_of_each_sort_are_still_needed() {
-    let staying = ids(&["StatefulSet"]);
+fn a_workload_stays_until_others_have_all_of_its_duties() {
+    let controller = workload("Deployment", "old", &["driver", "csi-provisioner", "csi-resizer"]);
+    let node = workload("DaemonSet", "old", &["driver", "registrar of a"]);
+    let helper = workload("DaemonSet", "old", &["lvmd"]);
+    let placed = |name, field: &str, value| {
+        let mut node = workload("DaemonSet", name, &["registrar of a"]);
+        node["spec"]["template"]["spec"][field] = value;
+        node
+    };
+    let pool = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {}}});
+    let tolerant = placed("old", "tolerations", json!([{"key": "gpu", "operator": "Exists"}]));
+    for (old, new, stays) in [
+        (&controller, workload("StatefulSet", "new", &["csi-resizer", "csi-provisioner"]), false),
+        (&controller, workload("Deployment", "stuck", &["csi-resizer", "csi-provisioner"]), true),
+        (&controller, workload("Deployment", "new", &["driver", "csi-provisioner"]), true),
+        (&controller, workload("Deployment", "new", &["snapshot-controller"]), true),
+        (&node, workload("DaemonSet", "stuck", &["registrar of a"]), false),
+        (&node, workload("DaemonSet", "new", &["driver", "registrar of b"]), true),
+        (&node, workload("DaemonSet", "new", &["lvmd"]), true),
+        (&node, placed("new", "nodeSelector", json!({"kubernetes.io/os": "windows"})), true),
+        (&node, placed("new", "affinity", pool), true),
+        (&tolerant, placed("new", "tolerations", json!([])), true),
+        (&tolerant, placed("new", "tolerations", json!([{"operator": "Exists"}])), false),
+        (&helper, workload("DaemonSet", "new", &["lvmd"]), false),
+        (&helper, workload("DaemonSet", "new", &["registrar of a"]), true),
+    ] {
+        assert_eq!(!kept(&[old], &[&new]).is_empty(), stays, "{old} beside {new}");
+    }
+}
+
+#[test]
+fn the_registration_is_still_needed_and_a_kept_workload_keeps_all_but_classes() {
+    let [class, registration, config_map] = ["StorageClass", "CSIDriver", "ConfigMap"].map(|kind| {
+        json!({"apiVersion": ids(&[kind])[0].api_version, "kind": kind, "metadata": {"name": kind}})
+    });
+    assert_eq!(kept(&[&class, &registration, &config_map], &[]), ["CSIDriver"]);
+    let node = workload("DaemonSet", "node", &["registrar of a"]);
+    assert_eq!(kept(&[&class, &node, &config_map], &[]), ["node", "ConfigMap"]);
+}
+
+#[test]
+fn a_dry_run_loses_the_fields_that_only_a_former_owner_keeps() {
+    let with = |ours: Value| {
+        let entry = json!({"manager": fields::MANAGER, "operation": "Apply", "fieldsV1": ours});
+        let env = ["A", "B", "THEIRS"].map(|name| json!({"name": name}));
+        stored(&json!({"metadata": {"managedFields": [entry]}, "paused": true, "env": env}))
+    };
+    let live =
+        with(json!({"f:paused": {}, "f:env": {r#"k:{"name":"A"}"#: {}, r#"k:{"name":"B"}"#: {}}}));
+    let applied = with(json!({"f:env": {r#"k:{"name":"A"}"#: {}}}));
     assert_eq!(
-        still_needed(
-            &ids(&["StorageClass", "Deployment", "CSIDriver", "ConfigMap"]),
-            &staying,
-            |_| None
-        ),
-        ids(&["CSIDriver"])
-    );
-    assert_eq!(
-        still_needed(&ids(&["StorageClass", "DaemonSet", "ConfigMap"]), &staying, |_| None),
-        ids(&["DaemonSet", "ConfigMap"])
+        fields::without_abandoned(&live, applied).data,
+        json!({"env": [{"name": "A"}, {"name": "THEIRS"}]})
     );
 }
 
@@ -224,13 +283,11 @@ fn what_a_staying_workload_needs_is_needed_but_a_binding_may_be_replaced() {
         binding("new"),
         object("v1", "Secret", "mounted"),
         object("v1", "Secret", "unused"),
-    ]
-    .map(|object| stored(&object));
-    let kept = |leaving: &[&str]| -> Vec<String> {
+    ];
+    let kept = |leaving: &[&str]| {
         let (surplus, staying): (Vec<_>, Vec<_>) =
-            objects.iter().map(LiveExt::id).partition(|id| leaving.contains(&id.name.as_str()));
-        let live = |id: &ObjectId| objects.iter().find(|object| object.id() == *id);
-        still_needed(&surplus, &staying, live).into_iter().map(|id| id.name).collect()
+            objects.iter().partition(|it| leaving.contains(&json::text(it, "/metadata/name")));
+        kept(&surplus, &staying)
     };
     assert_eq!(kept(&["account", "old", "mounted", "unused"]), ["account", "old", "mounted"]);
     assert_eq!(kept(&["role", "old", "new"]), ["role", "old", "new"]);

@@ -48,6 +48,15 @@ impl Pass<'_> {
     }
 
     async fn apply_class(&mut self, manifest: &DriverManifest) -> anyhow::Result<()> {
+        let manifest = self.class_to_apply(manifest).await?;
+        self.converge(&manifest).await
+    }
+
+    /// `manifest`, with the default choice and the amendments of the stored class.
+    pub async fn class_to_apply(
+        &self,
+        manifest: &DriverManifest,
+    ) -> anyhow::Result<DriverManifest> {
         let id = &manifest.id;
         let stored = self.live(id);
         let other_default = class::asks_for_default(&manifest.body, stored)
@@ -57,7 +66,7 @@ impl Pass<'_> {
         if let Some(stored) = stored {
             class::accept_amendment(&mut manifest.body, stored);
         }
-        self.converge(&manifest).await
+        Ok(manifest)
     }
 
     /// Deletes `old`, once its successor is known to be valid and what others set on it is stored.
@@ -117,9 +126,8 @@ impl Pass<'_> {
     }
 
     /// The other classes that are default. The watch may lag behind one that was just applied.
-    async fn other_defaults(&self, name: &str) -> anyhow::Result<BTreeSet<String>> {
-        let classes =
-            self.engine.manager.cluster.list(STORAGE_CLASSES, &Selection::default()).await;
+    pub async fn other_defaults(&self, name: &str) -> anyhow::Result<BTreeSet<String>> {
+        let classes = self.cluster.list(STORAGE_CLASSES, &Selection::default()).await;
         let classes = classes.context("cannot list the storage classes")?;
         let rivals = classes.iter().filter(|(key, class)| {
             key.name != name

@@ -5,22 +5,21 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 
-use super::install::{Profile, refused};
+use super::install::refused;
 use super::pass::{Pass, unless_changed};
+use super::prepare::Profile;
 use crate::cluster::wakeups::Dependency;
-use crate::driver::health::is_stuck;
 use crate::driver::ibm::rollout::Account;
 use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::text;
-use crate::driver::managed::State;
-use crate::driver::object::{self, DriverManifest, LiveExt, Part};
+use crate::driver::managed::{State, UpgradeStrategy};
+use crate::driver::object::{self, LiveExt, Part, Rendering};
 use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
 use crate::driver::{ensure_valid, plan};
 use crate::model::event::Event;
 use crate::model::json::decode;
-use crate::model::resource::{PODS, STATEFUL_SETS};
 use crate::model::{ObjectId, Selection};
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
@@ -36,10 +35,8 @@ pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {
     pass.observe().await?;
     let controller =
         controller.and_then(|id| pass.live(&id)).filter(|live| pass.owner.owns(*live)).cloned();
-    if let Some(stateful_set) = controller.as_ref().filter(|live| live.id().is(STATEFUL_SETS)) {
-        let result = replace_stuck_pod(pass, stateful_set).await;
-        pass.record_failure(result)?;
-    }
+    let result = pass.replace_stuck_pods().await;
+    pass.record_failure(result)?;
     report(pass, controller.as_ref()).await
 }
 
@@ -57,7 +54,7 @@ async fn sync(pass: &mut Pass<'_>) -> anyhow::Result<()> {
         return Ok(());
     }
     // This guards a grant of rights, so neither the rule's mode nor an exemption lifts it.
-    let config = &pass.engine.manager.config.drivers;
+    let config = &pass.config.drivers;
     ensure_valid(ibm::misplaced(&pass.owner, &config.ibm))?;
     let install = Install::read(pass.owner.kind, &pass.resource)?;
     if pass.enforces_spec() {
@@ -90,17 +87,16 @@ async fn adopt(pass: &mut Pass<'_>) -> anyhow::Result<()> {
 
 async fn active_instance(pass: &Pass<'_>) -> anyhow::Result<Option<Owner>> {
     let resource = pass.owner.kind.resource();
-    let all = pass.engine.manager.cluster.list(resource, &Selection::default()).await;
+    let all = pass.cluster.list(resource, &Selection::default()).await;
     let all = all.with_context(|| format!("cannot list {resource}"))?;
     let all: Vec<_> = all.iter().map(|(_, object)| decode(object)).collect::<Result<_, _>>()?;
     Ok(ibm::active_instance(&pass.owner, &all))
 }
 
 impl Profile for Install {
-    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Vec<DriverManifest>> {
-        let manager = &pass.engine.manager;
-        let settings = &manager.config.drivers.ibm;
-        let mut manifests = self.manifests(Site::new(settings, &manager.cluster.snapshot()));
+    async fn render(&self, pass: &mut Pass<'_>) -> anyhow::Result<Rendering> {
+        let settings = &pass.config.drivers.ibm;
+        let mut manifests = self.manifests(Site::new(settings, &pass.cluster.snapshot()));
         pass.read(manifests.iter().map(|manifest| manifest.id.clone()).collect()).await?;
         for workload in manifests.iter_mut().filter(|manifest| manifest.id.part().is_workload()) {
             let id = object::account(&workload.id, &workload.body);
@@ -113,25 +109,13 @@ impl Profile for Install {
                 settings.workers.is_none(),
             );
         }
-        Ok(manifests)
+        Ok(Rendering { manifests, ..Rendering::default() })
     }
-}
 
-async fn replace_stuck_pod(
-    pass: &mut Pass<'_>,
-    stateful_set: &DynamicObject,
-) -> anyhow::Result<()> {
-    let ObjectId { namespace, name, .. } = stateful_set.id();
-    let id = PODS.at(&namespace, &format!("{name}-0"));
-    pass.read(vec![id.clone()]).await?;
-    if let Some(pod) = pass.live(&id).filter(|pod| is_stuck(stateful_set, pod)) {
-        pass.delete(&id, pod).await.with_context(|| format!("cannot delete {id}"))?;
-        pass.publish(Event::normal(
-            "StuckPodDeleted",
-            format!("Deleted {id}, which was not ready and held up the rollout"),
-        ));
+    /// IBM's resources have no field that could turn staging off.
+    fn upgrade_strategy(&self) -> UpgradeStrategy {
+        UpgradeStrategy::AllAtOnce
     }
-    Ok(())
 }
 
 /// IBM's CRDs have no room for messages, so those go in annotations, and in an Event when they change.

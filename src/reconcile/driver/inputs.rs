@@ -1,6 +1,6 @@
 //! Gathers what a ManagedDriver is rendered from, for the controller and `plimsoll render` alike.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Error, anyhow};
@@ -9,8 +9,10 @@ use serde_json::value::RawValue;
 
 use crate::cluster::Cluster;
 use crate::config::Config;
-use crate::driver::managed::{self, Assets, CLUSTER_CSI_DRIVERS, Renderer, Settings, Spec};
-use crate::driver::object::DriverManifest;
+use crate::driver::managed::{
+    self, Assets, CLUSTER_CSI_DRIVERS, Renderer, Settings, Spec, Surroundings,
+};
+use crate::driver::object::{DriverManifest, Rendering};
 use crate::hooks::{Digest, Facts};
 use crate::model::Key;
 use crate::model::resource::{CONFIG_MAPS, Resource, WORKLOADS};
@@ -34,54 +36,61 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    pub async fn assets(&mut self, spec: &Spec) -> anyhow::Result<Assets> {
-        let key = Key::new(&self.cluster.namespace, &spec.assets_config_map);
-        let config_map = parse(self.consult(CONFIG_MAPS, key.clone()).await?)?;
-        managed::assets(&key, config_map.as_ref()).map_err(Error::msg)
+    async fn assets(&mut self, spec: &Spec) -> anyhow::Result<Assets> {
+        let mut assets = Assets::new();
+        for name in spec.config_maps() {
+            let key = Key::new(&self.cluster.namespace, name);
+            let config_map = parse(self.consult(CONFIG_MAPS, key.clone()).await?)?;
+            assets.extend(managed::assets(&key, config_map.as_ref()).map_err(Error::msg)?);
+            managed::refuse_excess(&assets).map_err(Error::msg)?;
+        }
+        Ok(assets)
     }
 
-    /// Images must come from the `allowed` registries.
+    /// If assets are `given`, they take the place of the ConfigMaps. Images must come from the `allowed`
+    /// registries.
     pub async fn render(
         &mut self,
         spec: &Spec,
         settings: &Settings,
-        assets: Assets,
+        given: &Assets,
         allowed: &[String],
-    ) -> anyhow::Result<Vec<DriverManifest>> {
-        let drafts = self.with_renderer(spec, settings, |renderer| renderer.draft(assets))?;
+    ) -> anyhow::Result<Rendering> {
+        let assets = if given.is_empty() { self.assets(spec).await? } else { given.clone() };
+        let draft = self.with_renderer(spec, settings, |renderer| renderer.draft(assets))?;
 
-        let mut digests = BTreeMap::new();
-        for source in managed::sources(&drafts) {
+        let api_versions: BTreeSet<String> =
+            draft.manifests.iter().map(|manifest| manifest.id.api_version.clone()).collect();
+        let schemas = self.cluster.schemas(api_versions).await?;
+        let mut found = Surroundings { schemas, ..Surroundings::default() };
+        for source in draft.sources() {
             if let Some(object) = self.consult(source.kind.resource(), source.key.clone()).await? {
                 let digest =
                     Digest::of(source.kind, &object).with_context(|| source.to_string())?;
-                digests.insert(source, Arc::new(digest));
+                found.digests.insert(source, Arc::new(digest));
             }
         }
-        let mut workloads = BTreeMap::new();
-        for DriverManifest { id, .. } in &drafts {
+        for DriverManifest { id, .. } in &draft.manifests {
             let mut kinds = WORKLOADS.into_iter();
             if let Some(resource) = kinds.find(|kind| id.is(kind)) {
                 let live = parse(self.get(resource, &Key::new(&id.namespace, &id.name)).await?)?;
-                workloads.extend(live.map(|live| (id.clone(), live)));
+                found.workloads.extend(live.map(|live| (id.clone(), live)));
             }
         }
-        self.with_renderer(spec, settings, |renderer| {
-            renderer.finish(drafts, &digests, &workloads, allowed)
-        })
+        self.with_renderer(spec, settings, |renderer| renderer.finish(draft, &found, allowed))
     }
 
-    fn with_renderer(
+    fn with_renderer<T>(
         &self,
         spec: &Spec,
         settings: &Settings,
-        step: impl FnOnce(Renderer) -> Result<Vec<DriverManifest>, String>,
-    ) -> anyhow::Result<Vec<DriverManifest>> {
+        step: impl FnOnce(Renderer) -> Result<T, String>,
+    ) -> anyhow::Result<T> {
         let Self { cluster, config, .. } = *self;
         let snapshot = cluster.snapshot();
         let facts = Facts::new(&snapshot.cluster_info, &config.cluster);
-        step(Renderer { spec, settings, cluster: facts, config, namespace: &cluster.namespace })
-            .map_err(Error::msg)
+        let namespace = spec.driver_namespace.as_ref().unwrap_or(&cluster.namespace);
+        step(Renderer { spec, settings, cluster: facts, config, namespace }).map_err(Error::msg)
     }
 
     async fn consult(

@@ -1,53 +1,41 @@
 //! Brings a driver's objects in line with its manifests.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use kube::api::DynamicObject;
 
 use super::pass::{Pass, failure, unless_changed};
+use super::prepare::Profile;
 use crate::cluster::api;
 use crate::cluster::gateway::{Effect, Gateway};
 use crate::cluster::wakeups::Dependency;
 use crate::driver::managed::State;
-use crate::driver::object::{self, DriverManifest, Part};
+use crate::driver::object::{self, CRDS, DriverManifest, Part};
 use crate::driver::owner::Owner;
 use crate::driver::plan::fields::MANAGER;
 use crate::driver::plan::{self, Writes};
 use crate::model::ObjectId;
-use crate::model::resource::Resource;
 
-const CRDS: &Resource = &Resource::cluster(
-    "apiextensions.k8s.io",
-    "v1",
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-);
 /// How often a write is sent again because its object's status moved meanwhile.
 const RETRIES: usize = 5;
-
-/// What makes a driver's manifests.
-pub trait Profile: Sync {
-    /// The manifests in the order to apply them, given what the pass has done so far.
-    fn render(
-        &self,
-        pass: &mut Pass<'_>,
-    ) -> impl Future<Output = anyhow::Result<Vec<DriverManifest>>> + Send;
-}
 
 impl Pass<'_> {
     /// Applies what `profile` renders, and prunes what it no longer does.
     pub async fn install(&mut self, profile: &impl Profile, classes: State) -> anyhow::Result<()> {
-        let manifests = self.prepare(profile).await?;
         let (class_manifests, mut manifests): (Vec<_>, Vec<_>) =
-            manifests.into_iter().partition(|manifest| manifest.id.part() == Part::Class);
-        let class_manifests = if classes == State::Managed { class_manifests } else { Vec::new() };
-        let wanted: Vec<ObjectId> =
-            manifests.iter().chain(&class_manifests).map(|manifest| manifest.id.clone()).collect();
+            (self.prepare(profile, classes).await?)
+                .into_iter()
+                .partition(|manifest| manifest.id.part() == Part::Class);
+        let all = || manifests.iter().chain(&class_manifests);
+        let wanted: Vec<ObjectId> = all().map(|manifest| manifest.id.clone()).collect();
         let dry_run = self.dry_run(&manifests).await?;
         if dry_run.passed() {
             if !self.is_deleting() {
                 self.set_finalizer(true).await?;
             }
-            self.inventory.record(&wanted);
+            // A new node plugin is listed when its turn comes. Until then, that is how it is known.
+            let unstaged = all().filter(|manifest| !self.is_staged(profile, manifest));
+            let unstaged: Vec<ObjectId> = unstaged.map(|manifest| manifest.id.clone()).collect();
+            self.inventory.record(&unstaged);
             self.save_inventory().await?;
         }
 
@@ -59,16 +47,23 @@ impl Pass<'_> {
         }
         // A pod template may depend on what was just written, and must not roll out twice for it.
         if !self.created.is_empty() || !self.updated.is_empty() {
-            manifests = self.prepare(profile).await?;
+            manifests = self.prepare(profile, classes).await?;
         }
+        let mut staged = Vec::new();
         for workload in manifests.iter().filter(|manifest| manifest.id.part().is_workload()) {
             let account = object::account(&workload.id, &workload.body);
             let lacks_account = wanted.contains(&account) && self.live(&account).is_none();
-            if wanted.contains(&workload.id) && !lacks_account && dry_run.allows(self, workload) {
+            if !wanted.contains(&workload.id) || lacks_account || !dry_run.allows(self, workload) {
+                continue;
+            }
+            if self.is_staged(profile, workload) {
+                staged.push(workload);
+            } else {
                 let result = self.converge(workload).await;
                 self.record_failure(result)?;
             }
         }
+        self.upgrade_node_plugins(&staged, &manifests).await?;
         for class in &class_manifests {
             if dry_run.allows(self, class) {
                 let result = self.converge_class(class).await;
@@ -83,33 +78,6 @@ impl Pass<'_> {
             self.prune(&wanted, classes).await?;
         }
         Ok(())
-    }
-
-    /// Renders the manifests, sets aside those whose kind is not installed, and reads the rest.
-    async fn prepare(&mut self, profile: &impl Profile) -> anyhow::Result<Vec<DriverManifest>> {
-        let mut placed = Vec::new();
-        self.observed.waiting.clear();
-        for mut manifest in profile.render(self).await? {
-            let served = self.gateway.discover(&manifest.id).await;
-            if let Some(served) = served.with_context(|| manifest.to_string())? {
-                manifest.place(served.namespaced, &self.engine.manager.cluster.namespace);
-                placed.push(manifest);
-            } else {
-                let ObjectId { api_version, kind, .. } = &manifest.id;
-                ensure!(
-                    manifest.id.may_be_served_later(),
-                    "{manifest}: {api_version} has no kind {kind}"
-                );
-                let meant = self.gateway.kind_in_other_case(&manifest.id).await;
-                if let Some(meant) = meant.with_context(|| manifest.to_string())? {
-                    bail!("{manifest}: {api_version} has no kind {kind}; write {meant}");
-                }
-                self.dependencies.insert(Dependency::on_all(api::api_resource(CRDS)));
-                self.observed.waiting.push(manifest.id);
-            }
-        }
-        self.read(placed.iter().map(|manifest| manifest.id.clone()).collect()).await?;
-        Ok(placed)
     }
 
     /// The writes that an object needs, if any.
@@ -148,17 +116,17 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Fails for an object that another driver resource owns. Drivers may share a namespace or a
-    /// CRD, which its owner then keeps up for all.
+    /// Fails for an object that another driver resource owns. Drivers may share a namespace, which
+    /// its owner then keeps up for all, and a CRD, which goes to the one that widens it.
     pub async fn may_write(&mut self, manifest: &DriverManifest) -> anyhow::Result<bool> {
         let Some(other) =
             self.live(&manifest.id).and_then(Owner::of).filter(|other| *other != self.owner)
         else {
             return Ok(true);
         };
-        let cluster = &self.engine.manager.cluster;
-        let found = cluster.get(other.kind.resource(), &other.key).await;
-        if found.with_context(|| format!("cannot read {other}"))?.is_none() {
+        let found = self.cluster.get(other.kind.resource(), &other.key).await;
+        if found.with_context(|| format!("cannot read {other}"))?.is_none() || manifest.id.is(CRDS)
+        {
             return Ok(true);
         }
         if manifest.id.part() != Part::Retained {

@@ -6,8 +6,10 @@
 //! | Module | Does |
 //! |---|---|
 //! | `managed`, `ibm` | Turn a resource into a goal, and an observation into its status |
-//! | `dry_run`, `install`, `classes`, `removal` | Carry the goal out |
-//! | `pass` | Read and write |
+//! | `inputs`, `prepare`, `sharing` | Find out what is the driver's to write |
+//! | `dry_run`, `install`, `staging`, `classes`, `removal` | Carry the goal out |
+//! | `preview` | Says what they would do |
+//! | `pass`, `pods` | Read and write |
 
 mod classes;
 mod dry_run;
@@ -16,11 +18,15 @@ mod inputs;
 mod install;
 mod managed;
 mod pass;
+mod pods;
+mod prepare;
+pub mod preview;
 mod removal;
+mod sharing;
+mod staging;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::bail;
 use futures::{Stream, StreamExt, stream};
@@ -34,8 +40,6 @@ use crate::driver::owner::{DriverKind, Owner};
 use crate::hooks::Facts;
 use crate::model::Key;
 use crate::snapshot::fingerprint;
-
-const RESYNC: Duration = Duration::from_secs(30);
 
 /// The controller of one kind of driver resource.
 pub struct Engine {
@@ -68,21 +72,25 @@ impl Controller for Engine {
         key: &Key,
         dependencies: &mut Dependencies,
     ) -> anyhow::Result<Requeue> {
-        let Some(mut pass) = Pass::begin(self, Owner { kind: self.kind, key: key.clone() }).await?
-        else {
+        let (manager, owner) = (&self.manager, Owner { kind: self.kind, key: key.clone() });
+        let resource = manager.gateway.get(&owner.id()).await?;
+        let begin = |it| Pass::new(&manager.cluster, &manager.config, &manager.gateway, owner, it);
+        let Some(mut pass) = resource.map(begin).filter(|pass| !pass.is_released()) else {
             self.settled.lock().remove(key);
             return Ok(None);
         };
+        pass.settled.clone_from(self.settled.lock().entry(key.clone()).or_default());
         let result = match self.kind {
             DriverKind::Managed => managed::reconcile(&mut pass).await,
             DriverKind::IbmBlockCsi | DriverKind::HostDefiner => ibm::reconcile(&mut pass).await,
         };
-        *dependencies = std::mem::take(&mut pass.dependencies);
-        let failure = pass.end(result.is_ok()).failure();
+        pass.end(result.is_ok());
+        *dependencies = pass.dependencies;
+        self.settled.lock().insert(key.clone(), pass.settled);
         result?;
-        match failure {
+        match pass.observed.failure() {
             Some(failure) => bail!(failure),
-            None => Ok(Some(RESYNC)),
+            None => Ok(Some(pass.requeue)),
         }
     }
 }

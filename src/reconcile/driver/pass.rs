@@ -1,6 +1,7 @@
 //! The work on one driver resource, from a wake-up to the next rest: what it has read and found.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,14 +10,13 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, Preconditions};
 use kube::core::FinalizerExt;
 use serde_json::{Value, json};
 
-use super::Engine;
-use crate::cluster::api;
 use crate::cluster::gateway::Gateway;
 use crate::cluster::wakeups::{Dependency, Filter};
-use crate::config::Mode;
+use crate::cluster::{Cluster, api};
+use crate::config::{Config, Mode};
 use crate::driver::health::Health;
 use crate::driver::json::{self, at};
-use crate::driver::object::LiveExt;
+use crate::driver::object::{LeftAlone, LiveExt};
 use crate::driver::observation::{Observation, listed};
 use crate::driver::owner::{DriverKind, NAME_LABEL, Owner};
 use crate::driver::plan::Inventory;
@@ -26,13 +26,15 @@ use crate::reconcile::controller::Dependencies;
 use crate::rules::table::DRIVER_SPEC;
 
 const READS_AT_ONCE: usize = 8;
+const RESYNC: Duration = Duration::from_secs(30);
 
 /// How each object looked after its last apply, for those that the API server spells in its own
 /// way. Losing these costs one apply each, which changes nothing.
 pub type Fingerprints = HashMap<ObjectId, String>;
 
 pub struct Pass<'a> {
-    pub engine: &'a Engine,
+    pub cluster: &'a Cluster,
+    pub config: &'a Config,
     pub gateway: &'a Gateway,
     pub owner: Owner,
     /// The driver resource, as last read or written.
@@ -40,6 +42,8 @@ pub struct Pass<'a> {
     pub inventory: Inventory,
     pub observed: Observation,
     pub dependencies: Dependencies,
+    /// When to look again, if no dependency changes sooner.
+    pub requeue: Duration,
     pub settled: Fingerprints,
     /// What this pass has created, updated and deleted.
     pub created: BTreeSet<ObjectId>,
@@ -51,32 +55,35 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// `None` if the resource is gone, or is going and no longer waits for Plimsoll.
-    pub async fn begin(engine: &'a Engine, owner: Owner) -> anyhow::Result<Option<Self>> {
-        let (id, gateway) = (owner.id(), &engine.manager.gateway);
-        let Some(resource) = gateway.get(&id).await? else { return Ok(None) };
-        let settled = engine.settled.lock().entry(owner.key.clone()).or_default().clone();
-        let pass = Self {
-            engine,
+    pub fn new(
+        cluster: &'a Cluster,
+        config: &'a Config,
+        gateway: &'a Gateway,
+        owner: Owner,
+        resource: DynamicObject,
+    ) -> Self {
+        Self {
+            cluster,
+            config,
             gateway,
+            id: owner.id(),
             owner,
             resource,
             inventory: Inventory::default(),
             observed: Observation::default(),
             dependencies: Dependencies::new(),
-            settled,
+            requeue: RESYNC,
+            settled: Fingerprints::new(),
             created: BTreeSet::new(),
             updated: BTreeSet::new(),
             deleted: BTreeSet::new(),
             objects: BTreeMap::new(),
-            id,
-        };
-        Ok((!pass.is_released()).then_some(pass))
+        }
     }
 
     /// Says what was done. A pass that was cut short is not `complete`, and has not met all of the
     /// driver's objects.
-    pub fn end(mut self, complete: bool) -> Observation {
+    pub fn end(&mut self, complete: bool) {
         for (reason, objects) in
             [("Created", &self.created), ("Updated", &self.updated), ("Deleted", &self.deleted)]
         {
@@ -84,11 +91,7 @@ impl<'a> Pass<'a> {
                 self.publish(Event::normal(reason, format!("{reason} {objects}")));
             }
         }
-        if !self.is_released() {
-            self.settled.retain(|id, _| !complete || self.objects.contains_key(id));
-            self.engine.settled.lock().insert(self.owner.key.clone(), self.settled);
-        }
-        self.observed
+        self.settled.retain(|id, _| !complete || self.objects.contains_key(id));
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -101,8 +104,7 @@ impl<'a> Pass<'a> {
 
     /// Whether a resource that got past the webhook is held to `driver-spec` here.
     pub fn enforces_spec(&self) -> bool {
-        let config = &self.engine.manager.config;
-        DRIVER_SPEC.mode(config, &self.owner.key.namespace, None) == Mode::Enforce
+        DRIVER_SPEC.mode(self.config, &self.owner.key.namespace, None) == Mode::Enforce
     }
 
     /// Reads those of `ids` that this pass has not read yet.
@@ -121,6 +123,19 @@ impl<'a> Pass<'a> {
     /// An object that has been [read](Self::read), if it exists.
     pub fn live(&self, id: &ObjectId) -> Option<&DynamicObject> {
         self.objects.get(id)?.as_ref()
+    }
+
+    /// Those of `ids` that have been read and exist.
+    pub fn all_live<'i>(&self, ids: impl IntoIterator<Item = &'i ObjectId>) -> Vec<&DynamicObject> {
+        ids.into_iter().filter_map(|id| self.live(id)).collect()
+    }
+
+    pub fn leave_alone(&mut self, id: &ObjectId, reason: impl Into<String>) {
+        self.observed.left_alone.push(LeftAlone { id: id.clone(), reason: reason.into() });
+    }
+
+    pub fn is_left_alone(&self, id: &ObjectId) -> bool {
+        self.observed.left_alone.iter().any(|entry| entry.covers(id))
     }
 
     pub fn note(&mut self, id: &ObjectId, live: Option<DynamicObject>) {
@@ -211,7 +226,7 @@ impl<'a> Pass<'a> {
     pub fn publish(&self, event: Event) {
         let uid = self.resource.uid().unwrap_or_default();
         let regarding = self.owner.kind.resource().reference(&self.owner.key, &uid);
-        self.engine.manager.cluster.publish(regarding, event);
+        self.cluster.publish(regarding, event);
     }
 }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
+use kube::api::DynamicObject;
 
 use super::pass::Pass;
 use crate::cluster::wakeups::Dependency;
+use crate::driver::health::Health;
 use crate::driver::managed::State;
-use crate::driver::object::{LiveExt, Part};
+use crate::driver::object::{LeftAlone, LiveExt, Part};
 use crate::driver::observation::NAMED;
 use crate::driver::owner::is_forced;
 use crate::driver::plan::removal::{is_awaited, still_needed, surplus};
@@ -15,14 +17,17 @@ use crate::driver::usage;
 use crate::model::ObjectId;
 use crate::model::resource::STORAGE_CLASSES;
 
+pub struct Removal {
+    /// In order.
+    pub deleted: Vec<ObjectId>,
+    pub kept: Vec<LeftAlone>,
+}
+
 impl Pass<'_> {
     /// Deletes the inventory's objects that are not among those `applied`.
     pub async fn prune(&mut self, applied: &[ObjectId], classes: State) -> anyhow::Result<()> {
-        let mut unwanted = self.deletable(applied, classes).await?;
-        let still_needed = still_needed(&unwanted, applied, |id| self.live(id));
-        if !still_needed.is_empty() && self.is_in_use().await? {
-            unwanted.retain(|id| !still_needed.contains(id));
-        }
+        let is_rolled_out = |live: &DynamicObject| Health::of(&live.id(), Some(live)).is_ready();
+        let unwanted = self.prunable(applied, classes, is_rolled_out).await?;
         self.delete_all(&unwanted).await?;
         if classes != State::Unmanaged {
             self.inventory.replacing.retain(|class| {
@@ -33,20 +38,64 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// What a prune may delete now, in order. The rest is noted as left alone.
+    pub async fn prunable(
+        &mut self,
+        applied: &[ObjectId],
+        classes: State,
+        is_rolled_out: fn(&DynamicObject) -> bool,
+    ) -> anyhow::Result<Vec<ObjectId>> {
+        let mut unwanted = self.deletable(applied, classes).await?;
+        unwanted.retain(|id| !self.is_left_alone(id));
+        if self.observed.staged.is_some() {
+            // The node plugins that still run may need any of the others.
+            unwanted.retain(|id| matches!(id.part(), Part::Class | Part::Controller));
+        }
+        let kept = self.outlasting(&unwanted).await?;
+        self.observed.left_alone.extend(kept);
+        unwanted.retain(|id| !self.is_left_alone(id));
+
+        let staying = self.inventory.objects.iter().filter(|id| self.is_left_alone(id));
+        let staying = self.all_live(applied.iter().chain(staying));
+        let needed = still_needed(&self.all_live(&unwanted), &staying, is_rolled_out);
+        if !needed.is_empty() && self.is_in_use().await? {
+            for id in &needed {
+                self.leave_alone(id, "it has left the assets, but volumes may still need it");
+            }
+            unwanted.retain(|id| !needed.contains(id));
+        }
+        Ok(unwanted)
+    }
+
     /// Deletes the whole driver and lets go of the resource. Returns false if the driver is in use,
     /// and then has deleted nothing.
     pub async fn remove(&mut self, classes: State) -> anyhow::Result<bool> {
-        let inventory = self.inventory.clone();
-        let everything = self.deletable(&[], classes).await?;
-        if !everything.is_empty() && self.is_in_use().await? {
-            self.inventory = inventory;
+        let Some(Removal { deleted, kept }) = self.removal(classes).await? else {
             return Ok(false);
+        };
+        if !deleted.is_empty() || !kept.is_empty() {
+            self.release(&kept).await?;
+            self.observed.left_alone = kept;
+            self.observed.warnings.clear();
         }
-        self.delete_all(&everything).await?;
+        self.delete_all(&deleted).await?;
         self.inventory.replacing.clear();
         self.set_finalizer(false).await?;
         self.observed.removed = true;
         Ok(true)
+    }
+
+    /// What removing the driver comes to, or `None` while it is in use.
+    pub async fn removal(&mut self, classes: State) -> anyhow::Result<Option<Removal>> {
+        let inventory = self.inventory.clone();
+        let mut deleted = self.deletable(&[], classes).await?;
+        if !deleted.is_empty() && self.is_in_use().await? {
+            self.inventory = inventory;
+            return Ok(None);
+        }
+        let kept = self.outlasting(&deleted).await?;
+        deleted.retain(|id| kept.iter().all(|entry| entry.id != *id));
+        Ok(Some(Removal { deleted, kept }))
     }
 
     /// The objects to delete so that only those `wanted` stay, in order. Those that are gone, or are
@@ -78,23 +127,30 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The CSI drivers that go with this resource. One that is not named after its CSIDriver must not
+    /// put that one's volumes at risk.
+    pub fn csi_drivers(&self) -> BTreeSet<String> {
+        let registered = self.inventory.objects.iter().filter(|id| id.part() == Part::Registration);
+        registered
+            .map(|id| id.name.as_str())
+            .chain(self.owner.csi_driver())
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// Looks for what still needs the driver, and notes it in the observation.
     async fn is_in_use(&mut self) -> anyhow::Result<bool> {
         if is_forced(&self.resource) {
             return Ok(false);
         }
-        let Some(driver) = self.owner.csi_driver() else { return Ok(false) };
-        let (cluster, blockers) = (&self.engine.manager.cluster, &mut self.observed.blockers);
+        let drivers = self.csi_drivers();
+        let (cluster, blockers) = (self.cluster, &mut self.observed.blockers);
         if !blockers.is_empty() {
             return Ok(true);
         }
-        // A resource that is not named after its CSIDriver must not put that one's volumes at risk.
-        let registered = self.inventory.objects.iter().filter(|id| id.part() == Part::Registration);
-        let drivers: BTreeSet<&str> =
-            registered.map(|id| id.name.as_str()).chain([driver]).collect();
         let searches: Vec<_> = usage::USERS
             .into_iter()
-            .flat_map(|resource| drivers.iter().map(move |driver| (resource, *driver)))
+            .flat_map(|resource| drivers.iter().map(move |driver| (resource, driver)))
             .collect();
         for (resource, driver) in searches {
             // Pods come last, and are many. There is no need to read them just to count them.

@@ -7,9 +7,7 @@ use crate::harness::{assert_mentions, in_conformance};
 
 #[test]
 fn a_driver_turns_available_with_its_pods_and_outlives_broken_assets() {
-    let cluster = Cluster::start();
-    cluster.start_controller_manager();
-    cluster.add_node("a", &[]);
+    let cluster = cluster_with_a_node();
     let plimsoll = cluster.plimsoll(CONFIG);
     install_example(&cluster);
     becomes_available(&cluster, RESOURCE, "example-csi");
@@ -53,8 +51,8 @@ fn a_driver_turns_available_with_its_pods_and_outlives_broken_assets() {
             "{apiVersion: storage.k8s.io/v1, kind: Storageclass, metadata: {name: a}}".to_owned(),
             "no kind Storageclass; write StorageClass",
         ),
+        (node.replace("privileged: true", "privileged: hunter2"), "expected true or false"),
         (node.replace("app: node", "app: hunter2"), "spec.selector: field is immutable"),
-        (node.replace("securityContext", "securityKontext"), "securityKontext"),
     ] {
         patch(
             &cluster,
@@ -92,7 +90,11 @@ fn a_driver_turns_available_with_its_pods_and_outlives_broken_assets() {
     let secret =
         "create secret generic storage-credentials -n example-csi --from-literal=key=hunter2";
     cluster.kubectl(secret).succeeds();
-    let node = wait_for(&cluster, NODE, "the Secret rolls the pods", |node| {
+    let observe = || {
+        cluster.mark_pods_ready("example-csi");
+        find(&cluster, NODE)
+    };
+    let node = eventually("the Secret rolls the pods", observe, |node| {
         node["metadata"]["generation"] == 2
     });
     assert_mentions(

@@ -82,6 +82,8 @@ fn live(run: fn(&mut Life, &dyn Fn())) -> [Objects; 3] {
     let first_class = patch(&cluster, CLASS, &theirs);
     let upgrade = json!({"spec": {
         "assetsConfigMap": "second",
+        // No controller manager runs here, so no rollout would finish.
+        "upgradeStrategy": "AllAtOnce",
         "variables": {"DRIVER_IMAGE": "registry.example.com/csi/driver:v2.0.0"},
         "storageClassParameters": {"tier": "fast"},
     }});

@@ -1,6 +1,7 @@
 //! The driver controllers, with the real controller manager. The tests play the kubelet.
 
 mod classes;
+mod diff;
 mod ibm;
 mod install;
 mod interruptions;
@@ -8,6 +9,9 @@ mod meddler;
 mod operator;
 mod removal;
 mod repair;
+mod sharing;
+mod staging;
+mod vendor;
 
 use std::time::Duration;
 
@@ -30,6 +34,13 @@ const NODE: &str = "/apis/apps/v1/namespaces/example-csi/daemonsets/node";
 const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/example-csi-provisioner";
 const CLASS: &str = "/apis/storage.k8s.io/v1/storageclasses/example-standard";
 const CSI_DRIVER: &str = "/apis/storage.k8s.io/v1/csidrivers/csi.kubevirt.io";
+
+fn cluster_with_a_node() -> Cluster {
+    let cluster = Cluster::start();
+    cluster.start_controller_manager();
+    cluster.add_node("a", &[("kubernetes.io/arch", "amd64")]);
+    cluster
+}
 
 fn example(path: &str) -> String {
     read(in_repository("examples/drivers").join(path)).replace("block.csi.example.com", DRIVER)
@@ -130,6 +141,28 @@ fn volume(name: &str, driver: &str) -> Value {
         "metadata": {"name": name},
         "spec": {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": {"driver": driver, "volumeHandle": name}},
     })
+}
+
+/// Plays the kubelet in `namespace` until the ManagedDriver at `path` has rolled out.
+#[track_caller]
+fn finish_rollout(cluster: &Cluster, path: &str, namespace: &str) {
+    let observe = || {
+        cluster.mark_pods_ready(namespace);
+        find(cluster, path)
+    };
+    eventually("the driver has rolled out", observe, |driver| {
+        driver["status"]["observedGeneration"] == driver["metadata"]["generation"]
+            && condition(driver, "Available")["status"] == "True"
+            && condition(driver, "Progressing")["status"] == "False"
+    });
+}
+
+/// What a ManagedDriver's status says was left alone, one `KIND NAME: REASON` a line.
+fn left_alone(driver: &Value) -> String {
+    let line = |it: &Value| {
+        format!("{} {}: {}\n", text(&it["kind"]), text(&it["name"]), text(&it["reason"]))
+    };
+    elements(&driver["status"]["leftAlone"]).iter().map(line).collect()
 }
 
 #[track_caller]

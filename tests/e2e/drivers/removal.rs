@@ -73,7 +73,7 @@ fn a_deleted_driver_runs_until_its_volumes_are_gone_and_takes_nothing_else_along
     assert!(uids().iter().all(Value::is_string));
     // Removal needs no assets, which are often deleted along with the resource.
     delete(&cluster, ASSETS);
-    cluster.kubectl("delete pod inline").succeeds();
+    cluster.set_status("pod inline", &json!({"phase": "Failed"}));
     wait_for(&cluster, RESOURCE, "the resource is gone", Value::is_null);
     assert_eq!(uids(), [const { Value::Null }; 7]);
     for kept in ["namespace example-csi", "clusterrole copy", "persistentvolume unrelated"] {

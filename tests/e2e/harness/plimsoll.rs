@@ -62,9 +62,14 @@ impl Cluster {
 
     /// Runs a command such as `capacity -o json` against this cluster, as an administrator.
     pub fn run_plimsoll(&self, words: &str) -> Output {
+        self.pipe_to_plimsoll("", words)
+    }
+
+    /// The same, with this on its standard input.
+    pub fn pipe_to_plimsoll(&self, input: &str, words: &str) -> Output {
         let mut command = plimsoll_command();
         command.env("KUBECONFIG", self.kubeconfig()).args(words.split_whitespace());
-        run(self.sandbox.adopt(&mut command), "")
+        run(self.sandbox.adopt(&mut command), input)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `plimsoll render`: the objects that a driver resource would create.
 
+mod diff;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,28 +10,30 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::state::{Loaded, StateArgs, USUAL_NAMESPACE};
-use super::{exit_code, output};
+use super::{exit_code, output, package};
+use crate::cluster::api;
 use crate::config::Config;
 use crate::driver::ibm::{self, Install, Site};
 use crate::driver::json::{self, text};
 use crate::driver::managed::{Assets, ManagedDriver, State};
-use crate::driver::object::{DriverManifest, Part};
+use crate::driver::object::{DriverManifest, Part, Rendering};
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, ensure_valid};
 use crate::input::manifests::{self, Document};
 use crate::model::json::decode_value;
 use crate::model::resource::{CONFIG_MAPS, SECRETS};
-use crate::model::text::printable;
 use crate::model::{Key, ObjectId};
 use crate::reconcile::DriverInputs;
+use crate::reconcile::preview::preview;
 
 const EXAMPLES: &str = "\
 Examples:
   plimsoll render examples/drivers/driver.yaml --assets examples/drivers/assets
   plimsoll render ibmblockcsi.yaml
   kubectl get manageddriver NAME -o yaml | plimsoll render --live --namespace plimsoll-system -
+  plimsoll package examples/drivers | plimsoll render --diff -
 
-Exits with 0 if everything renders, 1 if something does not, and 2 for unreadable input.";
+Exits with 0 if everything renders, 1 if something does not or would be refused, and 2 for unreadable input.";
 
 /// Print the objects that a ManagedDriver, IBMBlockCSI or HostDefiner would create
 ///
@@ -50,6 +54,11 @@ pub struct Args {
     #[arg(long)]
     live: bool,
 
+    /// Print what would change in the cluster of your kubeconfig, and which pods would restart. It
+    /// sends dry runs, which take the rights to write
+    #[arg(long, conflicts_with = "state")]
+    diff: bool,
+
     #[command(flatten)]
     state: StateArgs,
 }
@@ -65,11 +74,8 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
         Ok(())
     })?;
     ensure!(!drivers.is_empty(), "the input holds no ManagedDriver, IBMBlockCSI or HostDefiner");
-    let mut assets = Assets::new();
-    manifests::read(&args.assets, |Document { origin, value }| {
-        assets.push((origin, value));
-        Ok(())
-    })?;
+    let (_, assets) = package::read(&args.assets)?;
+    let assets: Assets = assets.into_iter().map(|it| (it.origin, it.value)).collect();
     ensure!(args.assets.is_empty() || !assets.is_empty(), "--assets: holds no manifests");
 
     let holds_assets = |config_map: &manifests::Manifest| {
@@ -78,31 +84,33 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
         };
         config_map.is(CONFIG_MAPS) && drivers.iter().any(|(_, driver)| names_it(driver))
     };
-    if args.state.namespace.is_none() && !args.live {
+    let is_live = args.live || args.diff;
+    if args.state.namespace.is_none() && !is_live {
         // Assets are in Plimsoll's namespace, so given ones tell which that is.
         let given =
             others.iter().map(|(manifest, _)| manifest).find(|manifest| holds_assets(manifest));
         let namespace = given.map(|config_map| config_map.identify().1.namespace);
         args.state.namespace = Some(namespace.unwrap_or_else(|| USUAL_NAMESPACE.to_owned()));
     }
-    let state = args.state.load(args.live, config).await?;
+    let state = args.state.load(is_live, config).await?;
     for (manifest, origin) in others {
         state.cluster.store(&manifest).context(origin)?;
     }
 
     let (mut objects, mut all_rendered) = (Vec::new(), true);
-    for (kind, Document { origin, value }) in drivers {
-        match render(&state, kind, &value, &assets).await {
-            Ok(manifests) => objects.extend(manifests.into_iter().map(shown)),
-            Err(error) => {
-                all_rendered = false;
-                let cause = format!("{origin}: {}", crate::cluster::api::describe(&error));
-                anstream::eprintln!(
-                    "{} {}",
-                    output::paint(output::BAD, "error:"),
-                    printable(&cause)
-                );
+    for (kind, Document { origin, value, .. }) in drivers {
+        let result = async {
+            let (owner, resource) = valid_resource(kind, &value, &state.config)?;
+            if args.diff {
+                return show_diff(&state, owner, resource, &assets).await;
             }
+            objects
+                .extend(render(&state, &owner, &resource, &assets).await?.into_iter().map(shown));
+            Ok(())
+        };
+        if let Err(error) = result.await {
+            all_rendered = false;
+            output::error(&format!("{origin}: {}", api::describe(&error)));
         }
     }
     // Half of the objects would be worse than none, to whatever reads them.
@@ -112,41 +120,68 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
     Ok(exit_code(all_rendered))
 }
 
-async fn render(
-    state: &Loaded,
+fn valid_resource(
     kind: DriverKind,
     document: &Value,
-    assets: &Assets,
-) -> anyhow::Result<Vec<DriverManifest>> {
-    let Loaded { cluster, config, .. } = state;
-    let allowed = &config.drivers.allowed_registries;
+    config: &Config,
+) -> anyhow::Result<(Owner, DynamicObject)> {
     let mut resource: DynamicObject = decode_value(document)?;
-    ensure_valid(driver::check(kind, &resource, allowed))?;
+    ensure_valid(driver::check(kind, &resource, &config.drivers.allowed_registries))?;
     let Key { namespace, name } = Key::of(&resource.metadata);
     ensure!(!name.is_empty(), "metadata.name is required");
-    if kind != DriverKind::Managed {
-        if namespace.is_empty() {
-            resource.metadata.namespace = Some("default".to_owned());
-        }
-        let owner = Owner { kind, key: Key::of(&resource.metadata) };
-        ensure_valid(ibm::misplaced(&owner, &config.drivers.ibm))?;
-        let install = Install::read(kind, &resource)?;
+    resource.metadata.namespace = match kind {
+        DriverKind::Managed => None,
+        _ if namespace.is_empty() => Some("default".to_owned()),
+        _ => Some(namespace),
+    };
+    let owner = Owner { kind, key: Key::of(&resource.metadata) };
+    ensure_valid(ibm::misplaced(&owner, &config.drivers.ibm))?;
+    Ok((owner, resource))
+}
+
+async fn render(
+    Loaded { cluster, config, .. }: &Loaded,
+    owner: &Owner,
+    resource: &DynamicObject,
+    assets: &Assets,
+) -> anyhow::Result<Vec<DriverManifest>> {
+    if owner.kind != DriverKind::Managed {
+        let install = Install::read(owner.kind, resource)?;
         return Ok(install.manifests(Site::new(&config.drivers.ibm, &cluster.snapshot())));
     }
 
-    let spec = ManagedDriver::read(&resource)?.spec;
+    let (name, spec) = (&owner.key.name, ManagedDriver::read(resource)?.spec);
     let mut inputs = DriverInputs::new(cluster, config);
-    let settings = inputs.settings(&name, &spec).await?;
+    let settings = inputs.settings(name, &spec).await?;
     if settings.management != State::Managed {
-        let note = format!("{name} is {:?}, so it creates nothing", settings.management);
-        anstream::eprintln!("{} {}", output::paint(output::DOUBTFUL, "note:"), printable(&note));
+        output::note(&format!("{name} is {:?}, so it creates nothing", settings.management));
         return Ok(Vec::new());
     }
-    let assets = if assets.is_empty() { inputs.assets(&spec).await? } else { assets.clone() };
-    let mut manifests = inputs.render(&spec, &settings, assets, allowed).await?;
+    let Rendering { mut manifests, left_out, warnings, .. } =
+        inputs.render(&spec, &settings, assets, &config.drivers.allowed_registries).await?;
+    for entry in left_out {
+        output::note(&entry.to_string());
+    }
+    for warning in &warnings {
+        output::warning(warning);
+    }
     manifests
         .retain(|manifest| manifest.id.part() != Part::Class || settings.classes == State::Managed);
     Ok(manifests)
+}
+
+async fn show_diff(
+    Loaded { cluster, config, .. }: &Loaded,
+    owner: Owner,
+    resource: DynamicObject,
+    assets: &Assets,
+) -> anyhow::Result<()> {
+    let preview = preview(cluster, config, owner.clone(), resource, assets).await?;
+    for warning in &preview.observed.warnings {
+        output::warning(warning);
+    }
+    output::text(&diff::text(&owner, &preview)?)?;
+    preview.observed.failure().map_or(Ok(()), |failure| Err(anyhow::Error::msg(failure)))
 }
 
 fn shown(DriverManifest { id, mut body, .. }: DriverManifest) -> Value {
