@@ -25,11 +25,13 @@ pub const CONTROLLER: [Role; 7] = [
         "external-provisioner",
         &[
             (CORE, "secrets", "get list"),
-            (CORE, "persistentvolumes", "get list watch create delete"),
+            // From version 5 on, it puts a finalizer on each volume with a patch.
+            (CORE, "persistentvolumes", "get list watch create patch delete"),
             (CORE, "persistentvolumeclaims", "get list watch update"),
             (STORAGE, "storageclasses", READ),
             (CORE, "events", RECORD),
-            (SNAPSHOT, "volumesnapshots", "get list"),
+            // Newer ones keep a snapshot from being deleted while it is restored.
+            (SNAPSHOT, "volumesnapshots", "get list watch update"),
             (SNAPSHOT, "volumesnapshotcontents", "get list"),
             (STORAGE, "csinodes", READ),
             (CORE, "nodes", READ),
@@ -65,6 +67,8 @@ pub const CONTROLLER: [Role; 7] = [
             (CORE, "persistentvolumeclaims/status", "patch"),
             (CORE, "events", RECORD),
             (CORE, "secrets", READ),
+            // Newer ones also modify volumes, and watch these from their start.
+            (STORAGE, "volumeattributesclasses", READ),
         ],
     ),
     Role(

@@ -14,6 +14,24 @@ const NODE: &str = "/apis/apps/v1/namespaces/default/daemonsets/ibm-block-csi-no
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const KINDS: &str = "csidrivers,clusterroles,clusterrolebindings,serviceaccounts,statefulsets,daemonsets,deployments";
 
+/// What newer sidecars need and the operator does not grant: the role, the resource and the verbs.
+const ADDED_RIGHTS: [(&str, &str, &[&str]); 3] = [
+    ("provisioner", "persistentvolumes", &["patch"]),
+    ("provisioner", "volumesnapshots", &["watch", "update"]),
+    ("resizer", "volumeattributesclasses", &["get", "list", "watch"]),
+];
+
+/// Whether each role has its [`ADDED_RIGHTS`].
+fn may_run_newer_sidecars(cluster: &Cluster) -> [bool; 3] {
+    ADDED_RIGHTS.map(|(role, resource, verbs)| {
+        let role = cluster.get(&format!("clusterrole ibm-block-csi-external-{role}-clusterrole"));
+        elements(&role["rules"]).iter().any(|rule| {
+            rule["resources"][0] == resource
+                && verbs.iter().all(|verb| elements(&rule["verbs"]).contains(&json!(verb)))
+        })
+    })
+}
+
 /// IBM's objects, by kind and name.
 fn objects(cluster: &Cluster) -> BTreeMap<String, Value> {
     let named = cluster.list(KINDS).into_iter().map(|object| {
@@ -23,7 +41,7 @@ fn objects(cluster: &Cluster) -> BTreeMap<String, Value> {
     named.filter(|(name, _)| prefixes.iter().any(|prefix| name.contains(prefix))).collect()
 }
 
-/// What an object says, apart from what the API server and Plimsoll note on it.
+/// What an object says, apart from what the API server and Plimsoll note on it, and [`ADDED_RIGHTS`].
 fn content(object: &Value) -> Value {
     fn strip(value: &mut Value) {
         if let Some(map) = value.as_object_mut() {
@@ -39,6 +57,18 @@ fn content(object: &Value) -> Value {
     content["metadata"] = json!({"labels": object["metadata"]["labels"], "annotations": object["metadata"]["annotations"]});
     content["status"].take();
     strip(&mut content);
+    for (role, resource, verbs) in ADDED_RIGHTS {
+        if text(&object["metadata"]["name"]).contains(role)
+            && let Some(rules) = content.get_mut("rules").and_then(Value::as_array_mut)
+        {
+            rules.retain_mut(|rule| {
+                let is_widened = rule["resources"][0] == resource;
+                let granted = rule["verbs"].as_array_mut().unwrap();
+                granted.retain(|verb| !is_widened || !verbs.contains(&text(verb)));
+                !granted.is_empty()
+            });
+        }
+    }
     comparable(&content)
 }
 
@@ -65,17 +95,15 @@ fn wait_for_health_port(cluster: &Cluster, port: u16) {
     });
 }
 
-fn cluster_with_a_node() -> Cluster {
-    let cluster = Cluster::start();
+fn cluster_for_ibm() -> Cluster {
+    let cluster = cluster_with_a_node();
     cluster.install_crds(Crds::Ibm);
-    cluster.start_controller_manager();
-    cluster.add_node("a", &[("kubernetes.io/arch", "amd64")]);
     cluster
 }
 
 #[test]
 fn a_live_install_is_taken_over_without_a_restart_and_removed_without_a_trace() {
-    let cluster = cluster_with_a_node();
+    let cluster = cluster_for_ibm();
     cluster.kubectl("create").manifest(stream(&operator::resources())).succeeds();
     let [driver, definer] =
         [(BLOCK_CSI, "ibmblockcsi"), (DEFINER, "hostdefiner")].map(|(path, kind)| {
@@ -89,6 +117,7 @@ fn a_live_install_is_taken_over_without_a_restart_and_removed_without_a_trace() 
     let pods = eventually("each workload has a pod", || pod_uids(&cluster), |pods| pods.len() == 3);
     let before = objects(&cluster);
     assert_eq!(before.len(), 21 + 4);
+    assert_eq!(may_run_newer_sidecars(&cluster), [false; 3]);
 
     let plimsoll = cluster.plimsoll(CONFIG);
     run_pods(&cluster);
@@ -112,6 +141,7 @@ fn a_live_install_is_taken_over_without_a_restart_and_removed_without_a_trace() 
         );
     }
     assert_eq!(pod_uids(&cluster), pods);
+    assert_eq!(may_run_newer_sidecars(&cluster), [true; 3]);
     let stored = find(&cluster, BLOCK_CSI);
     assert_eq!(stored["spec"], driver["spec"]);
     assert_eq!(
@@ -149,8 +179,44 @@ fn a_live_install_is_taken_over_without_a_restart_and_removed_without_a_trace() 
 }
 
 #[test]
+fn a_foreground_deletion_before_the_first_pass_takes_no_workload_that_volumes_need() {
+    const DELETE: &str = "delete ibmblockcsi --all --cascade=foreground --wait=false";
+    let cluster = cluster_for_ibm();
+    cluster.kubectl("create").manifest(stream(&operator::resources())).succeeds();
+    let finalizers = json!({"metadata": {"finalizers": ["ibmblockcsi.csi.ibm.com"]}});
+    let installed =
+        operator::objects(&patch(&cluster, BLOCK_CSI, &finalizers), &find(&cluster, DEFINER));
+    cluster.kubectl("create").manifest(stream(&installed)).succeeds();
+    cluster.apply(volume("data", "block.csi.ibm.com"));
+    let workloads =
+        || [CONTROLLER, NODE].map(|path| find(&cluster, path)["metadata"]["uid"].take());
+    let before = workloads();
+
+    // While another holds the lease, the webhook answers and no pass is made.
+    let lease = json!({"holderIdentity": "another", "leaseDurationSeconds": 3600, "renewTime": "2100-01-01T00:00:00.000000Z"});
+    let metadata = json!({"name": "plimsoll-leader", "namespace": NAMESPACE});
+    cluster.apply(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": lease}));
+    let plimsoll = cluster.plimsoll(CONFIG);
+    let refusal = cluster.kubectl(DELETE).fails_with("has not taken the driver over yet");
+    assert_mentions(
+        &refusal.stderr,
+        &["driver-cascade", "ibm-block-csi-node", "PersistentVolume data"],
+    );
+
+    let lease =
+        format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/plimsoll-leader");
+    patch(&cluster, &lease, &json!({"spec": {"holderIdentity": ""}}));
+    wait_until("the deletion is let through", || cluster.kubectl(DELETE).run().is_success());
+    wait_for(&cluster, BLOCK_CSI, "the garbage collector is done with it", |driver| {
+        driver["metadata"]["finalizers"] == json!(["ibmblockcsi.csi.ibm.com"])
+    });
+    resync(&cluster, &plimsoll, BLOCK_CSI);
+    assert_eq!(workloads(), before);
+}
+
+#[test]
 fn a_fresh_install_has_the_operators_objects_and_looks_after_its_pods() {
-    let cluster = cluster_with_a_node();
+    let cluster = cluster_for_ibm();
     let resources = operator::resources();
     cluster.kubectl("create").manifest(stream(&resources)).succeeds();
     let described =
@@ -245,7 +311,7 @@ fn a_fresh_install_has_the_operators_objects_and_looks_after_its_pods() {
 
 #[test]
 fn a_resource_that_cannot_run_keeps_its_driver_while_in_use_and_takes_only_its_own() {
-    let cluster = cluster_with_a_node();
+    let cluster = cluster_for_ibm();
     cluster.kubectl("create").manifest(stream(&operator::resources())).succeeds();
     let faulty = json!({"metadata": {"finalizers": ["ibmblockcsi.csi.ibm.com"]}, "spec": {"healthPort": 70000}});
     let driver = patch(&cluster, BLOCK_CSI, &faulty);
