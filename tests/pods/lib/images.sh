@@ -20,11 +20,12 @@ copy_libraries() {
     for library in $(ldd "$1" | grep --only-matching '/[^ ]*'); do install -D "$library" "$2$library"; done
 }
 
-# It stands in for every workload, and for the sandbox of each pod.
+# The first stands in for every workload, and for the sandbox of each pod.
 build_supporting_images() {
     install -D "$(command -v busybox)" /tmp/idle/bin/busybox
     ln -s busybox /tmp/idle/bin/sh
     build_image idle:v1 --file $stage/tests/pods/node/idle.Dockerfile /tmp/idle
+    build_image crashing:v1 --file $stage/tests/pods/node/crashing.Dockerfile /tmp/idle
 }
 
 # build_plimsoll_image RELEASE: the Dockerfile as it is, with stand-ins for the build stage and for the base.
