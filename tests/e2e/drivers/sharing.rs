@@ -79,7 +79,9 @@ fn the_clusters_own_snapshot_controller_is_neither_adopted_nor_doubled() {
 
     delete(&cluster, SNAPSHOTS);
     resync(&cluster, &plimsoll, &path("elsewhere"));
-    assert!(cluster.exists("deployment snapshot-controller"), "now the cluster has none");
+    wait_until("the driver's own takes its place", || {
+        cluster.exists("deployment snapshot-controller")
+    });
 }
 
 #[test]
@@ -110,8 +112,8 @@ fn two_drivers_share_a_snapshot_controller_until_the_last_has_gone() {
 
     remove(&cluster, "first");
     resync(&cluster, &plimsoll, &path("second"));
+    wait_for(&cluster, &path("second"), "it takes over", |driver| left_alone(driver).is_empty());
     assert_eq!((version(), uids(&cluster)), ("v9.0.0".to_owned(), made));
-    assert_eq!(left_alone(&find(&cluster, &path("second"))), "");
     remove(&cluster, "second");
     assert_eq!(uids(&cluster), [const { Value::Null }; 4]);
     assert!(find(&cluster, CRD).is_object());
