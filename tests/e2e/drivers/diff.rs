@@ -38,7 +38,7 @@ fn pods(cluster: &Cluster) -> Vec<String> {
 fn a_diff_names_what_an_install_an_upgrade_and_a_removal_would_do() {
     let cluster = cluster_with_a_node();
     let _plimsoll = cluster.plimsoll(CONFIG);
-    cluster.apply("{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: vendor.csi.example.com}, spec: {attachRequired: false}}");
+    cluster.apply("---\n{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: vendor.csi.example.com}, spec: {attachRequired: false}}");
     let first = package(&cluster, "", unedited);
     assert_mentions(
         &diff(&cluster, &first).succeeds().stdout,
