@@ -71,7 +71,7 @@ pub fn run(args: Args, config: &Config) -> anyhow::Result<ExitCode> {
     let namespace = args.namespace.clone();
     let driver = resource(args, drivers.pop().map(|document| document.value), &assets)?;
     let entries: Vec<Entry> = documents.iter().map(entry).collect::<Result<_, _>>()?;
-    let is_large = entries.iter().any(|entry| entry.bytes() > CLIENT_SIDE_APPLY_BYTES);
+    let is_large = entries.iter().any(|entry| entry.bytes > CLIENT_SIDE_APPLY_BYTES);
     let objects = package(driver, entries, &namespace);
     let driver = ManagedDriver::read(&decode_value(objects.last().unwrap_or(&Value::Null))?)?;
     ensure_valid(driver.check(&config.drivers.allowed_registries))?;

@@ -24,21 +24,7 @@ impl Health {
                 waiting_for: Some("does not exist".to_owned()),
             };
         };
-        let [wanted, running, updated, available] = match id.part() {
-            Part::NodePlugin => [
-                "/status/desiredNumberScheduled",
-                "/status/currentNumberScheduled",
-                "/status/updatedNumberScheduled",
-                "/status/numberAvailable",
-            ],
-            _ => [
-                "/spec/replicas",
-                "/status/replicas",
-                "/status/updatedReplicas",
-                "/status/availableReplicas",
-            ],
-        }
-        .map(|pointer| count(live, pointer));
+        let PodCounts { wanted, running, updated, available } = PodCounts::of(id.part(), live);
         let waiting_for = if !is_observed(live) {
             Some("has a change that its controller has not seen yet".to_owned())
         } else if updated < wanted {
@@ -56,19 +42,45 @@ impl Health {
     }
 }
 
+/// What each kind of workload reports under names of its own.
+struct PodCounts {
+    wanted: i64,
+    running: i64,
+    updated: i64,
+    available: i64,
+}
+
+impl PodCounts {
+    fn of(part: Part, workload: &DynamicObject) -> Self {
+        let [wanted, running, updated, available] = match part {
+            Part::NodePlugin => [
+                "/status/desiredNumberScheduled",
+                "/status/currentNumberScheduled",
+                "/status/updatedNumberScheduled",
+                "/status/numberAvailable",
+            ],
+            _ => [
+                "/spec/replicas",
+                "/status/replicas",
+                "/status/updatedReplicas",
+                "/status/availableReplicas",
+            ],
+        }
+        .map(|pointer| at(&workload.data, pointer).as_i64().unwrap_or_default());
+        Self { wanted, running, updated, available }
+    }
+}
+
 /// Whether a DaemonSet has nodes to run on, and no available pod on any.
 pub fn is_down_everywhere(daemon_set: &DynamicObject) -> bool {
-    count(daemon_set, "/status/desiredNumberScheduled") > 0
-        && count(daemon_set, "/status/numberAvailable") == 0
+    let pods = PodCounts::of(Part::NodePlugin, daemon_set);
+    pods.wanted > 0 && pods.available == 0
 }
 
 /// Whether a Deployment or a StatefulSet still runs pods of an earlier template.
 pub fn has_old_pods(controller: &DynamicObject) -> bool {
-    count(controller, "/status/replicas") > count(controller, "/status/updatedReplicas")
-}
-
-fn count(workload: &DynamicObject, pointer: &str) -> i64 {
-    at(&workload.data, pointer).as_i64().unwrap_or_default()
+    let pods = PodCounts::of(Part::Controller, controller);
+    pods.running > pods.updated
 }
 
 pub fn is_observed(workload: &DynamicObject) -> bool {

@@ -21,20 +21,19 @@ const LONGEST_KEY: usize = 200;
 pub struct Entry {
     key: String,
     yaml: String,
+    /// What it takes in JSON, which is no less than in a ConfigMap.
+    pub bytes: usize,
 }
 
 impl Entry {
     pub fn new(file: &str, yaml: &str) -> Self {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         let key = file.trim_start_matches('.').replace(|c| !is_allowed(c), "_");
-        Self { key: clipped(&key, LONGEST_KEY).into_owned(), yaml: format!("---\n{yaml}") }
-    }
-
-    /// What it takes in JSON, which is no less than in a ConfigMap.
-    pub fn bytes(&self) -> usize {
+        let (key, yaml) = (clipped(&key, LONGEST_KEY).into_owned(), format!("---\n{yaml}"));
         // Go writes each of these as six characters.
-        let markup = self.yaml.matches(['<', '>', '&']).count();
-        json!({&self.key: self.yaml}).to_string().len() + 5 * markup
+        let markup = yaml.matches(['<', '>', '&']).count();
+        let bytes = json!({&key: yaml}).to_string().len() + 5 * markup;
+        Self { key, yaml, bytes }
     }
 
     pub fn fits_a_config_map(&self) -> bool {
@@ -70,11 +69,11 @@ pub fn package(mut driver: Value, entries: Vec<Entry>, namespace: &str) -> Vec<V
 fn split(entries: Vec<Entry>) -> Vec<Value> {
     let (mut parts, mut data, mut bytes) = (Vec::new(), Map::new(), 0);
     for entry in entries {
-        if !data.is_empty() && bytes + entry.bytes() > CLIENT_SIDE_APPLY_BYTES {
+        if !data.is_empty() && bytes + entry.bytes > CLIENT_SIDE_APPLY_BYTES {
             parts.push(std::mem::take(&mut data).into());
             bytes = 0;
         }
-        bytes += entry.bytes();
+        bytes += entry.bytes;
         if let Value::String(file) = data.entry(entry.key).or_insert_with(|| "".into()) {
             file.push_str(&entry.yaml);
         }

@@ -124,9 +124,11 @@ impl Pass<'_> {
         else {
             return Ok(true);
         };
+        if manifest.id.is(CRDS) {
+            return Ok(true);
+        }
         let found = self.cluster.get(other.kind.resource(), &other.key).await;
-        if found.with_context(|| format!("cannot read {other}"))?.is_none() || manifest.id.is(CRDS)
-        {
+        if found.with_context(|| format!("cannot read {other}"))?.is_none() {
             return Ok(true);
         }
         if manifest.id.part() != Part::Retained {

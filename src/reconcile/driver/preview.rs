@@ -120,9 +120,12 @@ impl Preview {
             self.write(pass, manifest, false).await;
         }
         // A pod template may depend on a ConfigMap or a Secret that would have changed by now.
-        let left_alone = pass.observed.left_alone.clone();
-        let again = pass.prepare(profile, classes).await?;
-        pass.observed.left_alone = left_alone;
+        let mut again = Vec::new();
+        if !self.steps.is_empty() {
+            let left_alone = pass.observed.left_alone.clone();
+            again = pass.prepare(profile, classes).await?;
+            pass.observed.left_alone = left_alone;
+        }
         for workload in workloads {
             let workload = again.iter().find(|it| it.id == workload.id).unwrap_or(workload);
             self.write(pass, workload, pass.is_staged(profile, workload)).await;
