@@ -12,6 +12,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 use kube::api::ApiResource;
 use kube::core::Status;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Manager;
@@ -21,7 +22,7 @@ use crate::cluster::gateway::Effect;
 use crate::cluster::wakeups::{Dependency, Filter};
 use crate::config::Mode;
 use crate::hive::api::keys;
-use crate::hive::machine::{self, Action, Query, Reads, Settings, Step, Verb};
+use crate::hive::machine::{self, Action, Pruned, Query, Reads, Settings, Step, Verb};
 use crate::hooks;
 use crate::model::Key;
 use crate::model::event::Event;
@@ -39,11 +40,30 @@ const VERIFY_TIMEOUT: Duration = Duration::from_secs(20);
 /// Twice what any pass needs. More means that something else undoes what is written.
 const MAX_WRITES: usize = 50;
 
-pub struct ClusterDeployments(pub Arc<Manager>);
+pub struct ClusterDeployments {
+    manager: Arc<Manager>,
+    /// What all passes have found the CRDs to prune, and since when.
+    pruned: Mutex<(Pruned, Instant)>,
+}
+
+impl ClusterDeployments {
+    pub fn new(manager: Arc<Manager>) -> Self {
+        Self { manager, pruned: Mutex::new((Pruned::default(), Instant::now())) }
+    }
+
+    /// It is forgotten now and then, as Hive may have been upgraded.
+    fn pruned(&self) -> Pruned {
+        let mut pruned = self.pruned.lock();
+        if pruned.1.elapsed() >= RESYNC {
+            *pruned = (Pruned::default(), Instant::now());
+        }
+        pruned.0.clone()
+    }
+}
 
 impl Controller for ClusterDeployments {
     fn triggers(&self) -> impl Stream<Item = Key> + Send {
-        self.0.wakeups.objects(CLUSTER_DEPLOYMENTS)
+        self.manager.wakeups.objects(CLUSTER_DEPLOYMENTS)
     }
 
     async fn reconcile(
@@ -52,7 +72,9 @@ impl Controller for ClusterDeployments {
         dependencies: &mut Dependencies,
     ) -> anyhow::Result<Requeue> {
         let pass = Pass {
-            manager: &self.0,
+            manager: &self.manager,
+            pruned: self.pruned(),
+            pruned_for_all: &self.pruned,
             key,
             uid: None,
             dependencies,
@@ -92,6 +114,8 @@ fn dependency(query: &Query, resource: ApiResource) -> Option<Dependency> {
 /// The work on one ClusterDeployment, from a wake-up to the next rest.
 struct Pass<'a> {
     manager: &'a Manager,
+    pruned: Pruned,
+    pruned_for_all: &'a Mutex<(Pruned, Instant)>,
     key: &'a Key,
     /// `None` until the ClusterDeployment is read, and when it is gone.
     uid: Option<String>,
@@ -109,14 +133,16 @@ impl Pass<'_> {
             hooks::Facts::new(&manager.cluster.snapshot().cluster_info, &manager.config.cluster)
                 .proxy
                 .cloned();
-        let settings = Settings {
-            hive: &manager.config.hive,
-            namespace: &manager.cluster.namespace,
-            proxy: proxy.as_ref(),
-            check_install_config: self.enforces(&INSTALL_CONFIG),
-        };
+        let check_install_config = self.enforces(&INSTALL_CONFIG);
         let mut writes = 0;
         loop {
+            let settings = Settings {
+                hive: &manager.config.hive,
+                namespace: &manager.cluster.namespace,
+                proxy: proxy.as_ref(),
+                check_install_config,
+                pruned: &self.pruned,
+            };
             let now = Timestamp::now();
             match machine::next(&address, &self.reads, settings, now)? {
                 Step::Read(query) => self.read(query).await?,
@@ -213,14 +239,24 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn send(&self, Action { target, verb, .. }: &Action) -> kube::Result<()> {
+    async fn send(&mut self, Action { target, verb, .. }: &Action) -> kube::Result<()> {
         let gateway = &self.manager.gateway;
-        match verb {
-            Verb::Create(object) => gateway.create(target, object, Effect::Real).await.map(drop),
-            Verb::Patch(patch) => gateway.merge(target, patch).await.map(drop),
-            Verb::PatchStatus(patch) => gateway.merge_status(target, patch).await.map(drop),
-            Verb::Delete(params) => gateway.delete(target, params).await,
+        let (patch, stored) = match verb {
+            Verb::Create(object) => {
+                return gateway.create(target, object, Effect::Real).await.map(drop);
+            }
+            Verb::Delete(params) => return gateway.delete(target, params).await,
+            Verb::Patch(patch) => (patch, gateway.merge(target, patch).await?),
+            Verb::PatchStatus(patch) => (patch, gateway.merge_status(target, patch).await?),
+        };
+        let fields = self.pruned.notice(target, patch, &stored.data);
+        for field in &fields {
+            let (kind, path) = (&field.kind, field.path.join("."));
+            let note = format!("The CRD of {kind} has no {path}, so Plimsoll does without it");
+            self.publish(Event::normal("FieldPruned", note));
         }
+        self.pruned_for_all.lock().0.extend(fields);
+        Ok(())
     }
 
     /// A refusal also becomes an Event, as the cluster's owner may not see Plimsoll's log.

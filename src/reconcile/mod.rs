@@ -78,7 +78,7 @@ fn start(name: ControllerName, manager: &Arc<Manager>, tasks: &mut JoinSet<()>) 
                 spawn(name, manager, tasks, |manager| driver::Engine::new(manager, kind));
             }
         }
-        ControllerName::Hive => spawn(name, manager, tasks, hive::ClusterDeployments),
+        ControllerName::Hive => spawn(name, manager, tasks, hive::ClusterDeployments::new),
     }
 }
 

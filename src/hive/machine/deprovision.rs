@@ -12,7 +12,7 @@ use crate::hive::api::platform::Provider;
 use crate::hive::api::related::Deprovision;
 use crate::hive::api::{ClusterDeployment, keys};
 use crate::model::event::Event;
-use crate::model::resource::CLUSTER_DEPROVISIONS;
+use crate::model::resource::{CLUSTER_DEPLOYMENTS, CLUSTER_DEPROVISIONS};
 
 /// Goes on once the cloud resources are gone or are to stay. Returns a warning if they had to be
 /// abandoned.
@@ -89,7 +89,7 @@ fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
     let cd = walk.cd;
     let fake = cd.flag(keys::FAKE_CLUSTER);
     metadata::backfill_platform(walk, metadata)?;
-    if !fake && let Some(field) = missing_field(cd, metadata) {
+    if !fake && let Some(field) = missing_field(walk, metadata) {
         let cause = format!("set spec.clusterMetadata.platform.{field}");
         return Err(blocked(walk, "ClusterMetadataIncomplete", &cause));
     }
@@ -122,18 +122,18 @@ fn create(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
 }
 
 /// The field of `clusterMetadata.platform` without which a deprovision could miss resources.
-pub(super) fn missing_field(
-    cd: &ClusterDeployment,
-    metadata: &ClusterMetadata,
-) -> Option<&'static str> {
+/// A Hive whose CRD has no such field has no use for it either.
+pub(super) fn missing_field(walk: &Walk, metadata: &ClusterMetadata) -> Option<&'static str> {
     let group = metadata.resource_group_name();
-    let (field, value) = match cd.spec.platform.provider()? {
+    let (field, value) = match walk.cd.spec.platform.provider()? {
         Provider::Aws(_) => ("aws.hostedZoneRole", metadata.hosted_zone_role()),
         Provider::Azure(_) => ("azure.resourceGroupName", group.filter(|g| !g.is_empty())),
         Provider::Gcp(_) => ("gcp.networkProjectID", metadata.network_project_id()),
         _ => return None,
     };
-    value.is_none().then_some(field)
+    let path = format!("spec.clusterMetadata.platform.{field}");
+    let is_served = !walk.settings.pruned.covers(CLUSTER_DEPLOYMENTS.kind, &path);
+    (value.is_none() && is_served).then_some(field)
 }
 
 fn platform(cd: &ClusterDeployment, metadata: &ClusterMetadata) -> Option<Value> {
@@ -164,6 +164,8 @@ fn platform(cd: &ClusterDeployment, metadata: &ClusterMetadata) -> Option<Value>
         Provider::VSphere(vsphere) => json!({
             "credentialsSecretRef": vsphere.credentials_secret_ref,
             "certificatesSecretRef": vsphere.certificates_secret_ref,
+            // An older CRD requires the first and prunes the second, which a newer Hive prefers.
+            "vCenter": vsphere.servers().first(),
             "vCenters": vsphere.servers(),
         }),
         Provider::IbmCloud(ibm) => json!({

@@ -8,7 +8,7 @@ use crate::hive::api::platform::VSphere;
 use crate::hive::api::related::Object;
 use crate::hive::api::{keys, without_nulls};
 use crate::model::resource::{
-    CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_PROVISIONS, CONFIG_MAPS, JOBS, NETWORK_POLICIES, SECRETS,
+    CLAIMS, CLUSTER_PROVISIONS, CONFIG_MAPS, JOBS, NETWORK_POLICIES, SECRETS,
 };
 
 pub(super) fn run(walk: &Walk) -> Flow {
@@ -70,21 +70,13 @@ fn image_pull_secret(walk: &Walk) -> Flow {
     let Ok(value) = walk.secret_value(&source, keys::PULL_SECRET_KEY)? else {
         return Ok(());
     };
-    let is_copy = |secret: Object| {
-        let mut owners = secret.metadata.owner_references.into_iter().flatten();
-        owners.any(|owner| owner.kind == CLUSTER_DEPLOYMENTS.kind)
-    };
-    let id = walk.id(SECRETS, name);
-    if !walk.object(&id)?.is_none_or(is_copy) {
-        return Ok(());
-    }
     let copy = ownership::DerivedSecret {
         name,
         purpose: None,
         entry: keys::PULL_SECRET_KEY,
         value: &value,
     };
-    copy.store(walk)
+    copy.store(walk).map(drop)
 }
 
 /// The `infrastructure` block that says what the old single-vCenter fields say.

@@ -1,24 +1,19 @@
 //! A cluster that is installed, here or before it was adopted.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::conditions::{PROVISIONED, SYNC_SET_FAILED};
 use super::ownership::{self, Tie};
-use super::walk::{Break, Flow, Walk, created, encode};
-use super::{metadata, names, provision};
+use super::walk::{Break, Flow, Walk, created};
+use super::{admin_secrets, metadata, names, provision};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
-use crate::hive::api::cluster_deployment::ClusterMetadata;
+use crate::hive::api::keys;
 use crate::hive::api::related::Stage;
-use crate::hive::api::{keys, name_of};
-use crate::model::ObjectId;
-use crate::model::resource::{CLAIMS, CLUSTER_PROVISIONS, CLUSTER_SYNCS, SECRETS};
+use crate::model::resource::{CLAIMS, CLUSTER_PROVISIONS, CLUSTER_SYNCS};
 
 /// How long the traces of failed attempts are kept.
 const RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
-const KUBECONFIG: &str = "kubeconfig";
-const RAW_KUBECONFIG: &str = "raw-kubeconfig";
 
 /// Marks the cluster as installed, at the time given or else now.
 pub(super) fn enter(walk: &mut Walk, at: Option<Timestamp>) -> Flow {
@@ -50,7 +45,7 @@ pub(super) fn run(walk: &mut Walk) -> Flow {
     if let Some(metadata) = &cd.spec.cluster_metadata {
         metadata::backfill_platform(walk, metadata)?;
         metadata::backfill_document(walk, metadata)?;
-        admin_secrets(walk, metadata)?;
+        admin_secrets::run(walk, metadata)?;
     }
     if cd.spec.provisioning.is_some() {
         old_provisions(walk)?;
@@ -91,7 +86,7 @@ fn install_logs(walk: &mut Walk) -> Flow {
         return Ok(());
     };
     let claim = claim.metadata;
-    if ownership::controller(&claim).is_some() && ownership::tie(cd, &claim) == Tie::Foreign {
+    if ownership::tie(cd, &claim) == Tie::Foreign {
         return Ok(());
     }
     let installed = cd.status.installed_timestamp;
@@ -99,67 +94,4 @@ fn install_logs(walk: &mut Walk) -> Flow {
         walk.delete(CLAIMS, &claim)?;
     }
     Ok(())
-}
-
-/// The provision owns these Secrets. They have to last as long as the cluster.
-fn admin_secrets(walk: &mut Walk, metadata: &ClusterMetadata) -> Flow {
-    let kubeconfig = Some(&metadata.admin_kubeconfig_secret_ref);
-    let secrets = [kubeconfig, metadata.admin_password_secret_ref.as_ref()];
-    for name in secrets.into_iter().filter_map(name_of) {
-        let id = walk.id(SECRETS, name);
-        ownership::share(walk, id.clone())?;
-        // Two clusters that share a Secret must not take turns at labelling it.
-        let labels = walk.object(&id)?.and_then(|secret| secret.metadata.labels);
-        if !labels.is_some_and(|labels| labels.contains_key(keys::DEPLOYMENT_LABEL)) {
-            let labels = json!({keys::DEPLOYMENT_LABEL: walk.cd.name()});
-            walk.patch(id, json!({"metadata": {"labels": labels}}))?;
-        }
-    }
-    let name = &metadata.admin_kubeconfig_secret_ref.name;
-    admin_kubeconfig(walk, walk.id(SECRETS, name))
-}
-
-fn admin_kubeconfig(walk: &mut Walk, id: ObjectId) -> Flow {
-    let secret = walk.object(&id)?.unwrap_or_default();
-    let original = secret.secret_value(RAW_KUBECONFIG);
-    let Some(original) = original.or_else(|| secret.secret_value(KUBECONFIG)) else {
-        return Ok(());
-    };
-    let parsed = metadata::yaml_document(&original);
-    if walk.status.api_url.as_deref().is_none_or(str::is_empty) {
-        walk.status.api_url = parsed.as_ref().and_then(server).map(str::to_owned);
-    }
-    let trusting = parsed.zip(walk.settings.hive.additional_ca.as_deref());
-    let trusting = trusting.and_then(|(config, ca)| also_trusting(config, ca));
-    let data = json!({
-        RAW_KUBECONFIG: encode(&original),
-        KUBECONFIG: trusting.map_or_else(|| encode(&original), encode),
-    });
-    walk.patch(id, json!({"data": data}))
-}
-
-/// The server of a kubeconfig's current context, unless its URL has credentials in it.
-fn server(kubeconfig: &Value) -> Option<&str> {
-    let entry = |list: &str, name: &Value| {
-        let mut entries = kubeconfig.get(list)?.as_array()?.iter();
-        entries.find(|entry| entry.get("name") == Some(name))
-    };
-    let context = entry("contexts", kubeconfig.get("current-context")?)?;
-    let cluster = entry("clusters", context.pointer("/context/cluster")?)?;
-    let server = cluster.pointer("/cluster/server")?.as_str();
-    server.filter(|url| !url.contains('@'))
-}
-
-/// A cluster that names no authority trusts the system's, and is left so.
-fn also_trusting(mut kubeconfig: Value, ca: &str) -> Option<String> {
-    for cluster in kubeconfig.get_mut("clusters")?.as_array_mut()? {
-        if let Some(Value::String(data)) =
-            cluster.pointer_mut("/cluster/certificate-authority-data")
-            && let Ok(trusted) = BASE64_STANDARD.decode(&data)
-            && !trusted.is_empty()
-        {
-            *data = encode([trusted.trim_ascii_end(), b"\n", ca.as_bytes()].concat());
-        }
-    }
-    serde_saphyr::to_string(&kubeconfig).ok()
 }

@@ -90,7 +90,7 @@ pub(super) fn assume_role(walk: &mut Walk) -> Flow<Option<String>> {
     let assumed = names::assumed_role_secret(cd);
     for (name, value) in [(&copy, source.as_slice()), (&assumed, profile.as_bytes())] {
         let secret = DerivedSecret { name, purpose: None, entry: AWS_CONFIG_KEY, value };
-        secret.store(walk)?;
+        secret.store(walk)?.map_err(|message| requirements::unmet(walk, REASON, message))?;
     }
     Ok(Some(copy))
 }

@@ -51,6 +51,7 @@ pub(super) fn store_document(walk: &Walk, provision: &Provision) -> Flow {
     }
 }
 
+/// A Secret that is in the way is no obstacle: a deprovision can work from its own fields.
 fn store(walk: &Walk, document: &[u8]) -> Flow {
     let secret = DerivedSecret {
         name: &secret_name(walk.cd),
@@ -58,7 +59,7 @@ fn store(walk: &Walk, document: &[u8]) -> Flow {
         entry: keys::METADATA_KEY,
         value: document,
     };
-    secret.store(walk)
+    secret.store(walk).map(drop)
 }
 
 /// The stored `metadata.json`, if it describes this infrastructure and not an earlier attempt's.
@@ -104,7 +105,7 @@ fn platform(cd: &ClusterDeployment, blocks: &Value, infra_id: &str) -> Option<Va
 /// Finds the platform metadata of a cluster that was adopted, or installed by an old Hive.
 pub(super) fn backfill_platform(walk: &Walk, metadata: &ClusterMetadata) -> Flow {
     let cd = walk.cd;
-    if deprovision::missing_field(cd, metadata).is_none() {
+    if deprovision::missing_field(walk, metadata).is_none() {
         return Ok(());
     }
     let from = |blocks: &Value| platform(cd, blocks, &metadata.infra_id);
@@ -125,7 +126,7 @@ pub(super) fn yaml_document(source: &[u8]) -> Option<Value> {
 pub(super) fn backfill_document(walk: &Walk, metadata: &ClusterMetadata) -> Flow {
     let cd = walk.cd;
     if name_of(metadata.metadata_json_secret_ref.as_ref()).is_some()
-        || deprovision::missing_field(cd, metadata).is_some()
+        || deprovision::missing_field(walk, metadata).is_some()
     {
         return Ok(());
     }
@@ -144,7 +145,7 @@ pub(super) fn backfill_document(walk: &Walk, metadata: &ClusterMetadata) -> Flow
             "infraID": metadata.infra_id,
             provider.key(): block,
         });
-        store(walk, document.to_string().as_bytes())?;
+        return store(walk, document.to_string().as_bytes());
     }
     patch(walk, &json!({"metadataJSONSecretRef": {"name": name}}))
 }

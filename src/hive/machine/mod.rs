@@ -16,6 +16,7 @@
 //! And it changes an object only at the version that it read.
 
 mod action;
+mod admin_secrets;
 mod cluster_install;
 mod conditions;
 mod deletion;
@@ -31,6 +32,7 @@ mod names;
 mod ownership;
 mod pods;
 mod provision;
+mod pruned;
 mod pull_secret;
 mod reads;
 mod requirements;
@@ -41,6 +43,7 @@ mod walk;
 use jiff::Timestamp;
 
 pub use action::{Action, Verb};
+pub use pruned::Pruned;
 pub use reads::{Query, Reads};
 use walk::{Break, Walk};
 
@@ -60,6 +63,8 @@ pub struct Settings<'a> {
     pub proxy: Option<&'a Proxy>,
     /// Whether a fault in the install-config holds an install back.
     pub check_install_config: bool,
+    /// What earlier writes have shown the hub's CRDs to lack.
+    pub pruned: &'a Pruned,
 }
 
 /// The one thing to do next.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Action;
 use super::walk::{Flow, Walk, created, encode};
+use crate::hive::api::related::Object;
 use crate::hive::api::{ClusterDeployment, keys};
 use crate::model::ObjectId;
 use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource, SECRETS};
@@ -17,14 +18,19 @@ pub(super) enum Tie {
     Foreign,
 }
 
-pub(super) fn controller(object: &ObjectMeta) -> Option<&OwnerReference> {
+fn controller(object: &ObjectMeta) -> Option<&OwnerReference> {
     let mut owners = object.owner_references.iter().flatten();
     owners.find(|owner| owner.controller == Some(true))
 }
 
-pub(super) fn tie(cd: &ClusterDeployment, object: &ObjectMeta) -> Tie {
+/// Whether the object has Hive's label for this cluster.
+pub(super) fn is_labelled(cd: &ClusterDeployment, object: &ObjectMeta) -> bool {
     let label = (object.labels.as_ref()).and_then(|labels| labels.get(keys::DEPLOYMENT_LABEL));
-    let labelled = label.is_some_and(|name| name == cd.name());
+    label.is_some_and(|name| name == cd.name())
+}
+
+pub(super) fn tie(cd: &ClusterDeployment, object: &ObjectMeta) -> Tie {
+    let labelled = is_labelled(cd, object);
     match controller(object) {
         Some(owner) if Some(&owner.uid) == cd.metadata.uid.as_ref() => Tie::Ours,
         // An older object is the leftover of an earlier cluster of this name, and on its way out.
@@ -107,8 +113,12 @@ pub(super) struct DerivedSecret<'a> {
 }
 
 impl DerivedSecret<'_> {
-    pub fn store(&self, walk: &Walk) -> Flow {
+    /// Stores it, or gives a sentence that says that someone else's Secret has its name.
+    pub fn store(&self, walk: &Walk) -> Flow<Result<(), String>> {
         let id = walk.id(SECRETS, self.name);
+        if walk.object(&id)?.is_some_and(|stored| !self.may_replace(walk.cd, &stored)) {
+            return Ok(Err(format!("{id} was not made by Hive, which needs its name; remove it")));
+        }
         let data = json!({self.entry: encode(self.value)});
         let kind =
             (self.entry == keys::PULL_SECRET_KEY).then_some("kubernetes.io/dockerconfigjson");
@@ -116,6 +126,14 @@ impl DerivedSecret<'_> {
         let secret = json!({"metadata": metadata, "type": kind, "data": data});
         walk.create_once(id.clone(), &secret)?;
         walk.patch(id.clone(), json!({"data": data}))?;
-        share(walk, id)
+        share(walk, id).map(Ok)
+    }
+
+    /// Hive leaves its copies unlabelled, and the clusters of a namespace may share one.
+    fn may_replace(&self, cd: &ClusterDeployment, stored: &Object) -> bool {
+        let mut owners = stored.metadata.owner_references.iter().flatten();
+        let is_copy = stored.data.contains_key(self.entry)
+            && owners.any(|owner| owner.kind == CLUSTER_DEPLOYMENTS.kind);
+        is_copy || is_labelled(cd, &stored.metadata)
     }
 }

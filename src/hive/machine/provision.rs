@@ -20,8 +20,9 @@ const FAILED: &str = "ClusterProvisionFailed";
 /// On a provision: the version of the Secret whose install-config it was given.
 const INSTALL_CONFIG_VERSION: &str = "plimsoll.dev/install-config-version";
 /// The failure reasons by which Hive says that the installer refused the install-config.
-const BAD_INSTALL_CONFIG: [&str; 3] =
-    ["FallbackInvalidInstallConfig", "InvalidAWSTags", "InvalidInstallConfigSubnet"];
+/// `FallbackInvalidInstallConfig` is not one: the installer calls the cloud as it loads the file,
+/// so a passing error there gets that reason too.
+const BAD_INSTALL_CONFIG: [&str; 2] = ["InvalidAWSTags", "InvalidInstallConfigSubnet"];
 
 /// The cluster's provisions, oldest first.
 pub(super) fn all(walk: &Walk) -> Flow<Vec<Provision>> {

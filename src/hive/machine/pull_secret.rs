@@ -57,6 +57,5 @@ pub(super) fn merge(walk: &Walk) -> Flow<Result<Vec<u8>, String>> {
         entry: keys::PULL_SECRET_KEY,
         value: &merged,
     };
-    secret.store(walk)?;
-    Ok(Ok(merged))
+    Ok(secret.store(walk)?.map(|()| merged))
 }

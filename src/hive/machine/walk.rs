@@ -151,6 +151,7 @@ impl<'a> Walk<'a> {
         let Some(stored) = self.stored(&id)? else {
             return Ok(());
         };
+        let patch = self.settings.pruned.remove_from(&id.kind, patch);
         let mut patched = stored.clone();
         json_patch::merge(&mut patched, &patch);
         if patched == *stored {
@@ -177,10 +178,11 @@ impl<'a> Walk<'a> {
     pub fn status_update(&self) -> Option<Box<Action>> {
         let status =
             Status { conditions: self.conditions.resolve(self.stamp()), ..self.status.clone() };
-        if status == self.cd.status {
+        let id = self.same_name(CLUSTER_DEPLOYMENTS);
+        let kept = |status| self.settings.pruned.remove_from(&id.kind, json!({"status": status}));
+        if status == self.cd.status || kept(&status) == kept(&self.cd.status) {
             return None;
         }
-        let id = self.same_name(CLUSTER_DEPLOYMENTS);
         let mut action = Action::patch_status(id, &self.cd.metadata, &json!(status));
         action.events = self.conditions.new_warnings();
         Some(action)

@@ -20,7 +20,8 @@ fn the_install_logs_claim_goes_unless_it_holds_the_logs_of_a_recent_failure() {
         let status = json!({"installRestarts": restarts, "installedTimestamp": installed.map(ago)});
         hub.set_status(&format!("clusterdeployments/{name}"), &status);
         let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
-        let claim = json!({"metadata": {"name": claim}, "spec": yaml(spec)});
+        let labels = json!({"hive.openshift.io/cluster-deployment-name": name});
+        let claim = json!({"metadata": {"name": claim, "labels": labels}, "spec": yaml(spec)});
         hub.create("persistentvolumeclaims", &claim);
     };
     create("mycluster", "mycluster-install-logs", 0, Some(DAY));

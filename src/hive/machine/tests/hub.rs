@@ -11,7 +11,7 @@ use crate::config::cluster::Proxy;
 use crate::config::hive::Hive;
 use crate::hive::api::keys;
 use crate::hive::machine::walk::encode;
-use crate::hive::machine::{self, Action, Query, Reads, Settings, Step, Verb};
+use crate::hive::machine::{self, Action, Pruned, Query, Reads, Settings, Step, Verb};
 use crate::input::yaml;
 use crate::model::ObjectId;
 use crate::model::event::Event;
@@ -51,6 +51,9 @@ pub struct Hub {
     pub writes: usize,
     /// Something that happens after this many more reads.
     pub interruption: Option<(usize, Interruption)>,
+    /// JSON pointers to the fields that the ClusterDeployment's CRD lacks.
+    pub unserved: &'static [&'static str],
+    pruned: Pruned,
     objects: HashMap<ObjectId, Value>,
     version: u64,
     asked: HashSet<Query>,
@@ -80,6 +83,8 @@ impl Hub {
             events: Vec::new(),
             writes: 0,
             interruption: None,
+            unserved: &[],
+            pruned: Pruned::default(),
             objects: HashMap::new(),
             version: 0,
             asked: HashSet::new(),
@@ -135,6 +140,11 @@ impl Hub {
             }})
         });
         json_patch::merge(object, patch);
+        if address.is(CLUSTER_DEPLOYMENTS) {
+            for (parent, key) in self.unserved.iter().map(|at| at.rsplit_once('/').unwrap()) {
+                object.pointer_mut(parent).and_then(|at| at.as_object_mut()?.shift_remove(key));
+            }
+        }
         let metadata = &mut object["metadata"];
         metadata["resourceVersion"] = json!(self.version.to_string());
         let held = metadata.get("finalizers").is_some_and(|list| *list != json!([]));
@@ -208,6 +218,7 @@ impl Hub {
                 namespace: "plimsoll",
                 proxy: Some(&proxy),
                 check_install_config: true,
+                pruned: &self.pruned,
             };
             let query = match machine::next(&demo(), reads, settings, self.now).unwrap() {
                 Step::Write(action) => return Ok(action),
@@ -256,6 +267,7 @@ impl Hub {
                 if is_current(patch["metadata"]["resourceVersion"].as_str()) =>
             {
                 self.put(target, patch);
+                self.pruned.notice(target, patch, &self.get(target).clone());
             }
             Verb::Delete(DeleteParams {
                 preconditions: Some(read), propagation_policy, ..

@@ -73,6 +73,77 @@ clusters:
 }
 
 #[test]
+fn with_no_authority_of_its_own_plimsoll_keeps_those_that_hive_added() {
+    let trusting = |ca| format!("clusters: [{{cluster: {{certificate-authority-data: {ca}}}}}]");
+    let mut hub = Hub::adopted("{}");
+    hub.put_secret(&at(SECRETS, "admin"), "raw-kubeconfig", &trusting("T1dOCg=="));
+    hub.put_secret(&at(SECRETS, "admin"), "kubeconfig", &trusting("T1dOCkhJVkUK"));
+    hub.settle();
+    assert_eq!(hub.secret("admin", "kubeconfig"), trusting("T1dOCkhJVkUK"));
+}
+
+#[test]
+fn a_secret_is_adopted_only_if_it_is_labelled_or_holds_what_it_is_said_to() {
+    let kubeconfig = "clusters: [{cluster: {server: 'https://a.example'}}]";
+    for (reference, entry, value, label, is_adopted) in [
+        ("adminKubeconfigSecretRef", "kubeconfig", kubeconfig, None, true),
+        ("adminKubeconfigSecretRef", "kubeconfig", "hunter2", None, false),
+        ("adminKubeconfigSecretRef", "password", "hunter2", None, false),
+        ("adminKubeconfigSecretRef", "password", "hunter2", Some("other"), false),
+        ("adminPasswordSecretRef", "username", "kubeadmin", None, true),
+        ("adminPasswordSecretRef", "username", "postgres", None, false),
+        ("adminPasswordSecretRef", "username", "root", Some("demo"), true),
+    ] {
+        let mut hub =
+            Hub::adopted(&format!("spec: {{clusterMetadata: {{{reference}: {{name: it}}}}}}"));
+        let secret = at(SECRETS, "it");
+        hub.put_secret(&secret, entry, value);
+        hub.put(&secret, &json!({"metadata": {"labels": {keys::DEPLOYMENT_LABEL: label}}}));
+        let before = hub.get(&secret).clone();
+        hub.settle();
+        let after = hub.get(&secret);
+        assert_eq!(after["metadata"]["ownerReferences"].is_array(), is_adopted, "{before}");
+        assert_eq!(*after != before, is_adopted, "{before}");
+    }
+}
+
+#[test]
+fn a_users_secret_with_the_name_of_a_derived_one_is_neither_written_nor_adopted() {
+    for (name, provisioned, requirements) in [
+        ("demo-merged-pull-secret", "Unknown/Initialized", "False/PullSecretNotAvailable"),
+        ("demo-metadata-json", "True/Provisioned", "True/AllRequirementsMet"),
+    ] {
+        let mut hub = Hub::with("{}");
+        hub.put_secret(&at(SECRETS, name), "password", "hunter2");
+        let before = hub.get(&at(SECRETS, name)).clone();
+        hub.play(0);
+        assert_eq!(*hub.get(&at(SECRETS, name)), before);
+        assert_eq!(hub.condition("Provisioned"), provisioned);
+        assert_eq!(hub.condition("RequirementsMet"), requirements);
+    }
+}
+
+#[test]
+fn a_cluster_lives_its_whole_life_without_the_fields_that_older_crds_prune() {
+    let mut hub = Hub::with("{}");
+    hub.unserved = &[
+        "/spec/clusterMetadata/metadataJSONSecretRef",
+        "/spec/clusterMetadata/platform",
+        "/status/installStartedTimestamp",
+    ];
+    hub.play(0);
+    assert_eq!(hub.cd()["spec"]["installed"], true);
+    assert!(hub.cd()["spec"]["clusterMetadata"]["platform"].is_null());
+    let writes = hub.writes;
+    hub.settle();
+    assert_eq!((hub.writes, hub.cloud.len()), (writes, 1));
+
+    hub.delete(&demo());
+    hub.play(0);
+    assert!(!hub.has(&demo()) && hub.cloud.is_empty());
+}
+
+#[test]
 fn failed_provisions_go_after_seven_days_on_a_timer() {
     let mut hub = Hub::with("{}");
     let back_off = hub.play(1).unwrap();
@@ -99,17 +170,20 @@ fn the_install_logs_claim_stays_for_seven_days_and_only_after_a_failure() {
         let installed = days_ago.map(|days| hub.now - DAY * days);
         let status = json!({"installRestarts": restarts, "installedTimestamp": installed});
         hub.put(&demo(), &json!({"status": status}));
-        hub.put(&claim, &json!({}));
+        hub.put(&claim, &json!({"metadata": {"labels": {keys::DEPLOYMENT_LABEL: "demo"}}}));
         assert_eq!(hub.settle(), wake_in_days.map(|days| DAY * days));
         assert_eq!(hub.has(&claim), stays, "{patch} {status}");
     }
 }
 
 #[test]
-fn a_claim_that_is_terminating_or_has_another_controller_is_left_alone() {
+fn a_claim_that_is_terminating_or_is_not_the_clusters_is_left_alone() {
     let claim = at(CLAIMS, "demo-install-logs");
     for metadata in [
-        "metadata: {finalizers: [in-use], deletionTimestamp: '2030-01-01T00:00:00Z'}",
+        "metadata: {labels: {hive.openshift.io/cluster-deployment-name: demo}, \
+         finalizers: [in-use], deletionTimestamp: '2030-01-01T00:00:00Z'}",
+        "metadata: {}",
+        "metadata: {labels: {hive.openshift.io/cluster-deployment-name: other}}",
         "metadata: {ownerReferences: [{kind: StatefulSet, uid: other, controller: true}]}",
     ] {
         let mut hub = Hub::adopted("{}");

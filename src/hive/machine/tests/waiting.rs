@@ -184,13 +184,23 @@ fn minimal_mode_needs_an_override_and_runs_no_job() {
 fn an_install_config_that_the_installer_refused_is_tried_again_only_once_changed() {
     let mut hub = Hub::with("{}");
     let provision = hub.start();
-    hub.fail(&provision, "FallbackInvalidInstallConfig");
+    hub.fail(&provision, "InvalidAWSTags");
     hub.wait(MINUTE);
     assert_eq!(hub.settle(), None);
     assert_eq!(hub.condition("RequirementsMet"), "False/InstallConfigValidationFailed");
     assert_eq!(hub.attempts, [0]);
     let fixed = format!("{INSTALL_CONFIG}fips: false\n");
     hub.put_secret(&at(SECRETS, "config"), keys::INSTALL_CONFIG_KEY, &fixed);
+    hub.settle();
+    assert_eq!(hub.attempts, [0, 1]);
+}
+
+#[test]
+fn a_failure_to_load_the_install_config_is_retried_as_the_cloud_may_have_caused_it() {
+    let mut hub = Hub::with("{}");
+    let provision = hub.start();
+    hub.fail(&provision, "FallbackInvalidInstallConfig");
+    hub.wait(MINUTE);
     hub.settle();
     assert_eq!(hub.attempts, [0, 1]);
 }
