@@ -11,6 +11,7 @@ use crate::hooks::{self, ClusterInfo, Digest, HookAnnotations, Source, SourceKin
 use crate::model::Key;
 use crate::model::change::Table;
 use crate::model::class_choices::Choices;
+use crate::model::cluster_domains::ClusterDomains;
 use crate::model::json::{self, DecodeError};
 use crate::model::meta::MetaOnly;
 use crate::model::resource::Resource;
@@ -30,6 +31,7 @@ pub struct Snapshot {
     pub namespace_defaults: Table<Option<String>>,
     pub ledger: Ledger,
     pub cluster_info: ClusterInfo,
+    pub cluster_domains: ClusterDomains,
     /// The Nodes with a topology label of IBM's driver.
     pub ibm_topology_nodes: BTreeSet<Key>,
     pub hooked_workloads: BTreeMap<&'static Resource, Table<HookedWorkload>>,

@@ -108,6 +108,10 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotcontents]
     verbs: [list]
+  # To tell whether another cluster has the same name and base domain.
+  - apiGroups: [hive.openshift.io]
+    resources: [clusterdeployments]
+    verbs: [list, watch]
   # Needed off OpenShift too, to be told that these kinds do not exist.
   - apiGroups: [config.openshift.io]
     resources: [apiservers, infrastructures, proxies]
@@ -162,7 +166,7 @@ rules:
     resources: [daemonsets, deployments, statefulsets]
     verbs: [list]
   - apiGroups: [hive.openshift.io]
-    resources: [clusterdeployments, clusterimagesets]
+    resources: [clusterdeployments, clusterimagesets, clusterpools, machinepools]
     verbs: [list]
   - apiGroups: [wgpolicyk8s.io]
     resources: [clusterpolicyreports, policyreports]
@@ -743,6 +747,31 @@ webhooks:
       namespace: plimsoll-system
       port: 443
   failurePolicy: Ignore
+  matchConditions:
+  - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+    name: not-terminating
+  name: cluster-pools.plimsoll.dev
+  rules:
+  - apiGroups:
+    - hive.openshift.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - clusterpools
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: plimsoll
+      namespace: plimsoll-system
+      port: 443
+  failurePolicy: Ignore
   name: driver-deletions.plimsoll.dev
   rules:
   - apiGroups:
@@ -816,6 +845,31 @@ webhooks:
     - UPDATE
     resources:
     - hostdefiners
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: plimsoll
+      namespace: plimsoll-system
+      port: 443
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+    name: not-terminating
+  name: machine-pools.plimsoll.dev
+  rules:
+  - apiGroups:
+    - hive.openshift.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - machinepools
     scope: Namespaced
   sideEffects: None
   timeoutSeconds: 5

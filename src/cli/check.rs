@@ -1,5 +1,6 @@
 //! `plimsoll check`: the webhook's rules, for a laptop or a CI job.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,12 +14,16 @@ use super::report::{self, Checked};
 use super::state::{Loaded, StateArgs};
 use super::{exit_code, output};
 use crate::admission::Decision;
+use crate::audit::addresses;
 use crate::config::{Config, Mode};
+use crate::hive::address_book::AddressBook;
 use crate::hive::install_config;
 use crate::input::manifests::{self, Document, Manifest};
-use crate::model::resource::{CONFIG_MAPS, SECRETS};
+use crate::model::Key;
+use crate::model::finding::Finding;
+use crate::model::resource::{CLUSTER_DEPLOYMENTS, CONFIG_MAPS, SECRETS};
 use crate::model::text::printable;
-use crate::rules::table::INSTALL_CONFIG;
+use crate::rules::table::{DUPLICATE_CLUSTER, INSTALL_CONFIG};
 use crate::rules::{Phase, Request};
 
 /// For what one object needs fetched, under `--live` or from a signature store.
@@ -85,14 +90,24 @@ pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode>
             state.cluster.store(source).with_context(|| document.origin.clone())?;
         }
     }
-    let mut results = Vec::new();
+    let bare = documents.iter().filter(|(manifest, _)| manifest.is_none());
+    let mut shared_by_files = shared_addresses(bare.map(|(_, document)| document)).into_iter();
+    let (mut results, mut deployments) = (Vec::new(), HashMap::new());
     for (manifest, document) in documents {
         let origin = document.origin.clone();
+        if let Some(deployment) = manifest.as_ref().filter(|it| it.is(CLUSTER_DEPLOYMENTS)) {
+            deployments.insert(deployment.identify().1, results.len());
+        }
         results.push(match manifest {
             Some(manifest) => admit(&state, &manifest, document).await.context(origin)?,
-            None => bare_install_config(&state.config, document),
+            None => bare_install_config(
+                &state.config,
+                document,
+                shared_by_files.next().unwrap_or_default(),
+            ),
         });
     }
+    compare_deployments(&state, &deployments, &mut results).await;
 
     match args.output {
         Format::Text => output::text(&report::text(&results, true)?)?,
@@ -147,15 +162,42 @@ async fn admit(state: &Loaded, manifest: &Manifest, document: Document) -> anyho
     })
 }
 
-fn bare_install_config(config: &Config, document: Document) -> Checked {
+/// Adds the addresses that the input's ClusterDeployments share, with each other or with the state's.
+async fn compare_deployments(
+    state: &Loaded,
+    positions: &HashMap<Key, usize>,
+    results: &mut [Checked],
+) {
+    if positions.is_empty() {
+        return;
+    }
+    let shared = addresses::shared(&state.cluster, &state.config).await.unwrap_or_else(|error| {
+        output::warning(&format!("the clusters' addresses were not compared: {error}"));
+        Vec::new()
+    });
+    for ((key, _), findings) in shared {
+        if let Some(result) = positions.get(&key).and_then(|&position| results.get_mut(position)) {
+            result.findings.extend(findings);
+        }
+    }
+}
+
+fn shared_addresses<'a>(install_configs: impl Iterator<Item = &'a Document>) -> Vec<Vec<Finding>> {
+    let mut book = AddressBook::default();
+    for Document { origin, value, .. } in install_configs {
+        book.add("", origin.clone(), install_config::addresses(value));
+    }
+    book.findings()
+}
+
+fn bare_install_config(config: &Config, document: Document, shared: Vec<Finding>) -> Checked {
     let mut decision = Decision::default();
-    match INSTALL_CONFIG.mode(config, "", None) {
-        Mode::Off => {}
-        mode => decision.add(
-            &INSTALL_CONFIG,
-            mode,
-            install_config::validate_document(&document.value).into(),
-        ),
+    let own = install_config::validate_document(&document.value);
+    for (rule, findings) in [(&INSTALL_CONFIG, own), (&DUPLICATE_CLUSTER, shared)] {
+        match rule.mode(config, "", None) {
+            Mode::Off => {}
+            mode => decision.add(rule, mode, findings.into()),
+        }
     }
     Checked {
         subject: "install-config".to_owned(),

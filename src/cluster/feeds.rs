@@ -18,9 +18,9 @@ use crate::model::json::DecodeError;
 use crate::model::meta::MetaOnly;
 use crate::model::reservation::{self, Reservation};
 use crate::model::resource::{
-    API_SERVERS, CAPACITIES, CLAIMS, CONFIG_MAPS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
-    INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS, STATEFUL_SETS,
-    STORAGE_CLASSES, VOLUME_SNAPSHOTS, VOLUMES,
+    API_SERVERS, CAPACITIES, CLAIMS, CLUSTER_DEPLOYMENTS, CONFIG_MAPS, CSI_DRIVERS, DAEMON_SETS,
+    DEPLOYMENTS, INFRASTRUCTURES, LEASES, NAMESPACES, NODES, PODS, PROXIES, Resource, SECRETS,
+    STATEFUL_SETS, STORAGE_CLASSES, VOLUME_SNAPSHOTS, VOLUMES,
 };
 use crate::model::storage_class::{Class, NAMESPACE_DEFAULT};
 use crate::model::{Key, Selection, class_choices};
@@ -89,6 +89,11 @@ pub static FEEDS: &[Feed] = &[
         snapshot.cluster_info.update_api_server(change.decode()?);
         Ok(())
     }),
+    Feed::all(CLUSTER_DEPLOYMENTS, |snapshot, change| {
+        snapshot.cluster_domains.fold(change.decode()?);
+        Ok(())
+    })
+    .optional(),
     Feed::hooked(DEPLOYMENTS, |snapshot, change| fold_workload(DEPLOYMENTS, snapshot, change)),
     Feed::hooked(DAEMON_SETS, |snapshot, change| fold_workload(DAEMON_SETS, snapshot, change)),
     Feed::hooked(STATEFUL_SETS, |snapshot, change| fold_workload(STATEFUL_SETS, snapshot, change)),

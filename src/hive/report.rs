@@ -71,6 +71,19 @@ impl Report {
     }
 }
 
+/// Several pools may inherit one mistake, which is then recorded once.
+impl Extend<Finding> for Report {
+    fn extend<I: IntoIterator<Item = Finding>>(&mut self, findings: I) {
+        for finding in findings {
+            if self.denials.contains(&finding) || self.warnings.contains(&finding) {
+                continue;
+            }
+            let record = if finding.denies() { Self::deny } else { Self::warn };
+            record(self, finding.field, finding.message);
+        }
+    }
+}
+
 /// Shows a value only if it looks like a name or an address.
 ///
 /// A slip of indentation or of the clipboard can put a credential in any field, so anything

@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod class_choices;
+pub mod cluster_domains;
 pub mod event;
 pub mod finding;
 pub mod json;

@@ -124,6 +124,10 @@ pub const CLUSTER_DEPLOYMENTS: &Resource =
     &Resource::namespaced("hive.openshift.io", "v1", "ClusterDeployment", "clusterdeployments");
 pub const CLUSTER_IMAGE_SETS: &Resource =
     &Resource::cluster("hive.openshift.io", "v1", "ClusterImageSet", "clusterimagesets");
+pub const CLUSTER_POOLS: &Resource =
+    &Resource::namespaced("hive.openshift.io", "v1", "ClusterPool", "clusterpools");
+pub const MACHINE_POOLS: &Resource =
+    &Resource::namespaced("hive.openshift.io", "v1", "MachinePool", "machinepools");
 
 pub const LEASES: &Resource = &Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases");
 pub const EVENTS: &Resource = &Resource::namespaced("events.k8s.io", "v1", "Event", "events");
@@ -142,6 +146,7 @@ pub const KNOWN: &[&Resource] = &[
     CLAIMS,
     CLUSTER_DEPLOYMENTS,
     CLUSTER_IMAGE_SETS,
+    CLUSTER_POOLS,
     CONFIG_MAPS,
     CSI_DRIVERS,
     DAEMON_SETS,
@@ -150,6 +155,7 @@ pub const KNOWN: &[&Resource] = &[
     IBM_BLOCK_CSIS,
     INFRASTRUCTURES,
     LEASES,
+    MACHINE_POOLS,
     MANAGED_DRIVERS,
     NAMESPACES,
     NODES,

@@ -80,6 +80,20 @@ pub fn matches_pattern(pattern: &str, text: &str) -> bool {
         .is_some()
 }
 
+pub fn is_label_value(value: &str) -> bool {
+    let is_mark = |c: char| "-_.".contains(c);
+    value.len() <= 63
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_mark(c))
+        && value.trim_matches(is_mark) == value
+}
+
+/// A name, with or without a DNS prefix and a slash before it.
+pub fn is_label_key(key: &str) -> bool {
+    let (has_valid_prefix, name) =
+        key.split_once('/').map_or((true, key), |(prefix, name)| (is_object_name(prefix), name));
+    has_valid_prefix && !name.is_empty() && is_label_value(name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

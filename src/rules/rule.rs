@@ -15,6 +15,8 @@ pub struct Rule {
     pub steps: &'static [(&'static Route, Check)],
     /// What it asks of objects that are already stored. Each is put to it as a new one.
     pub audits: &'static [(AuditScope, Check)],
+    /// The reason of the Event that the `audit` controller puts on an object that it would deny.
+    pub audit_event: Option<&'static str>,
     /// It denies when it cannot decide. Other rules allow, with a warning.
     pub fails_closed: bool,
     /// Neither the global mode nor an exemption holds it back.
@@ -84,6 +86,7 @@ impl Rule {
             default_mode: Mode::Enforce,
             steps,
             audits: &[],
+            audit_event: None,
             fails_closed: false,
             unconditional: false,
             shows_values: false,

@@ -7,11 +7,13 @@ use super::Phase::{Mutate, Validate};
 pub use super::rule::{AuditScope, Check, Objects, Route, Rule};
 use crate::config::Names;
 use crate::model::resource::{
-    CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS,
-    HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, NAMESPACES, PODS, STATEFUL_SET_SCALES,
-    STATEFUL_SETS, STORAGE_CLASSES,
+    CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CLUSTER_POOLS, CSI_DRIVERS, DAEMON_SETS,
+    DEPLOYMENTS, HOST_DEFINERS, IBM_BLOCK_CSIS, MACHINE_POOLS, MANAGED_DRIVERS, NAMESPACES, PODS,
+    STATEFUL_SET_SCALES, STATEFUL_SETS, STORAGE_CLASSES,
 };
-use crate::rules::hive::{cluster_deployment, install_config, release_signature};
+use crate::rules::hive::{
+    cluster_deployment, duplicate_cluster, install_config, machine_pool, release_signature,
+};
 use crate::rules::{capacity, driver, storage_class, workload};
 
 /// In the order that they run. A rule that reserves comes after those that could deny.
@@ -58,6 +60,9 @@ pub static RULES: &[&Rule] = &[
     .auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), cluster_deployment::check_stored)])
     .showing_values(),
     &INSTALL_CONFIG,
+    &DUPLICATE_CLUSTER,
+    &Rule::enforced("machine-pool", &[(&MACHINES, machine_pool::check)])
+        .auditing(&[(AuditScope::all(MACHINE_POOLS), machine_pool::check)]),
     &RELEASE_SIGNATURE,
     &Rule::enforced(
         "unresolved-placeholder",
@@ -116,11 +121,25 @@ pub static DRIVER_SPEC: Rule =
         (AuditScope::all(IBM_BLOCK_CSIS), driver::whole_spec),
         (AuditScope::all(HOST_DEFINERS), driver::whole_spec),
     ]);
-pub static INSTALL_CONFIG: Rule = Rule::enforced(
-    "install-config",
-    &[(&NEW_CLUSTERS, install_config::check), (&CLUSTER_CHANGES, install_config::check)],
-)
-.auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), install_config::check)]);
+pub static INSTALL_CONFIG: Rule = Rule {
+    // No webhook sees a Secret that is written after what refers to it.
+    audit_event: Some("InstallConfigInvalid"),
+    ..Rule::enforced(
+        "install-config",
+        &[
+            (&NEW_CLUSTERS, install_config::check),
+            (&CLUSTER_CHANGES, install_config::check),
+            (&POOLS, install_config::check_template),
+        ],
+    )
+    .auditing(&[
+        (AuditScope::all(CLUSTER_DEPLOYMENTS), install_config::check),
+        (AuditScope::all(CLUSTER_POOLS), install_config::check_template),
+    ])
+};
+pub static DUPLICATE_CLUSTER: Rule =
+    Rule::advisory("duplicate-cluster", &[(&NEW_CLUSTERS, duplicate_cluster::check)])
+        .auditing(&[(AuditScope::all(CLUSTER_DEPLOYMENTS), duplicate_cluster::check)]);
 pub static RELEASE_SIGNATURE: Rule = Rule {
     configured: |config| config.release_verification.is_some(),
     ..Rule::enforced(
@@ -180,6 +199,8 @@ static NEW_CLUSTERS: Route =
         .guarding_releases();
 static CLUSTER_CHANGES: Route =
     Route::new("cluster-deployments", Validate, &[CLUSTER_DEPLOYMENTS], &[Update, Delete]);
+static POOLS: Route = Route::new("cluster-pools", Validate, &[CLUSTER_POOLS], &[Create, Update]);
+static MACHINES: Route = Route::new("machine-pools", Validate, &[MACHINE_POOLS], &[Create, Update]);
 static IMAGE_SETS: Route =
     Route::new("cluster-image-sets", Validate, &[CLUSTER_IMAGE_SETS], &[Create, Update])
         .guarding_releases();

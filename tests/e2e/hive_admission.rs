@@ -1,4 +1,4 @@
-//! Hive's three rules behind a real API server.
+//! The rules for ClusterDeployments and their releases, behind a real API server.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,7 @@ use crate::support::hive_fixtures::{
 
 const VERIFYING: &str = "releaseVerification: {configMap: trust}";
 
-fn hub() -> Cluster {
+pub fn hub() -> Cluster {
     let cluster = Cluster::start();
     cluster.install_crds(Crds::Hive);
     cluster
@@ -28,7 +28,7 @@ fn patch(cluster: &Cluster, yaml: &str) -> Kubectl {
     cluster.kubectl("patch clusterdeployment demo --type=merge --patch").arg(yaml)
 }
 
-fn try_out(cluster: &Cluster, object: &Value) -> Output {
+pub fn try_out(cluster: &Cluster, object: &Value) -> Output {
     cluster.kubectl("apply --dry-run=server").manifest(object).run()
 }
 

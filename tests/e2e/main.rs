@@ -15,6 +15,7 @@ mod drivers;
 mod free_finalizers;
 mod hive_admission;
 mod hive_controller;
+mod hive_hub;
 mod hooks_in_company;
 mod production;
 mod reconciler;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::support::hive_fixtures::{
     PASSWORD, config_secret, deployment, faulty_install_config, install_config, secret,
 };
-use crate::support::{assert_mentions, elements, plimsoll_command, run, stream};
+use crate::support::{Sandbox, assert_mentions, elements, plimsoll_command, run, stream};
 
 /// Checks `input` with these arguments, and returns its findings as `SEVERITY FIELD: MESSAGE`.
 #[track_caller]
@@ -93,6 +93,23 @@ fn the_pull_secret_is_checked_if_it_can_be_read() {
     assert_start_with(&with(".dockerconfigjson", r#"{"auths": {"a": {"auth": "hunter2"}}}"#), &[]);
     assert_start_with(&with(".dockerconfigjson", PASSWORD), &["deny pullSecret"]);
     assert_start_with(&with("config.json", PASSWORD), &["warn spec.pullSecretRef"]);
+}
+
+#[test]
+fn an_empty_pull_secret_counts_on_the_global_one() {
+    let pull = secret("pull", ".dockerconfigjson", r#"{"auths": {}}"#);
+    let objects = [config_secret(&install_config()), pull, deployment("{}")];
+    assert_start_with(
+        &findings(&objects),
+        &["warn spec.pullSecretRef: Secret default/pull names no registry"],
+    );
+    let sandbox = Sandbox::new();
+    sandbox.write("config.yaml", "hive: {globalPullSecret: global}");
+    let config = sandbox.path("config.yaml");
+    assert_start_with(
+        &findings_with(&["--config", config.to_str().unwrap()], &stream(&objects)),
+        &[],
+    );
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod check;
 mod cluster_deployment;
 mod configuration;
 mod drivers;
+mod duplicate_cluster;
 mod hooks_conformance;
 mod install_config;
 mod layers;

@@ -17,6 +17,11 @@ pub fn install_config() -> String {
     fixture("hive-rules/install-config.yaml")
 }
 
+/// A valid one that uses much of its platform's block.
+pub fn platform_install_config(platform: &str) -> Value {
+    documents(&fixture(&format!("install-configs/{platform}.yaml"))).remove(0)
+}
+
 /// In the wrong region, and with its machine network inside the cluster network.
 pub fn faulty_install_config() -> String {
     install_config().replace("us-east-1", "eu-west-1").replace("10.0.0.0/16", "10.128.0.0/16")

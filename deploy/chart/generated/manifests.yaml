@@ -673,6 +673,31 @@ webhooks:
   failurePolicy: Fail
   timeoutSeconds: 5
   sideEffects: None
+- name: cluster-pools.plimsoll.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: plimsoll-system
+      name: plimsoll
+      path: /validate
+  rules:
+  - apiGroups:
+    - hive.openshift.io
+    apiVersions:
+    - v1
+    resources:
+    - clusterpools
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  matchConditions:
+  - name: not-terminating
+    expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
 - name: driver-deletions.plimsoll.dev
   admissionReviewVersions:
   - v1
@@ -747,6 +772,31 @@ webhooks:
     - v1
     resources:
     - hostdefiners
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  matchConditions:
+  - name: not-terminating
+    expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
+- name: machine-pools.plimsoll.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: plimsoll-system
+      name: plimsoll
+      path: /validate
+  rules:
+  - apiGroups:
+    - hive.openshift.io
+    apiVersions:
+    - v1
+    resources:
+    - machinepools
     operations:
     - CREATE
     - UPDATE

@@ -33,6 +33,10 @@
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshotcontents]
   verbs: [list]
+# To tell whether another cluster has the same name and base domain.
+- apiGroups: [hive.openshift.io]
+  resources: [clusterdeployments]
+  verbs: [list, watch]
 # Needed off OpenShift too, to be told that these kinds do not exist.
 - apiGroups: [config.openshift.io]
   resources: [apiservers, infrastructures, proxies]

@@ -2,7 +2,7 @@
   resources: [daemonsets, deployments, statefulsets]
   verbs: [list]
 - apiGroups: [hive.openshift.io]
-  resources: [clusterdeployments, clusterimagesets]
+  resources: [clusterdeployments, clusterimagesets, clusterpools, machinepools]
   verbs: [list]
 - apiGroups: [wgpolicyk8s.io]
   resources: [clusterpolicyreports, policyreports]

@@ -17,6 +17,8 @@ pub const FAKE_CLUSTER: &str = "hive.openshift.io/fake-cluster";
 pub const LEGACY_DEPROVISION: &str = "hive.openshift.io/legacy-deprovision";
 pub const LOG_FIELDS: &str = "hive.openshift.io/additional-log-fields";
 pub const MINIMAL_INSTALL: &str = "hive.openshift.io/minimal-install-mode";
+/// Lets the platform of a MachinePool be changed.
+pub const OVERRIDE_PLATFORM: &str = "hive.openshift.io/override-machinepool-platform";
 pub const PROTECTED_DELETE: &str = "hive.openshift.io/protected-delete";
 pub const RECONCILE_PAUSE: &str = "hive.openshift.io/reconcile-pause";
 pub const RELOCATE: &str = "hive.openshift.io/relocate";

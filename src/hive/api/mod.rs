@@ -7,6 +7,7 @@ pub mod cluster_deployment;
 pub mod duration;
 pub mod keys;
 pub mod platform;
+pub mod pools;
 pub mod related;
 
 use jiff::Timestamp;

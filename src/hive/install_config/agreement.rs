@@ -1,7 +1,9 @@
 //! Whether an install-config describes the same cluster as its ClusterDeployment.
 
 use super::document::InstallConfig;
-use super::platform::{Kind, OnPremises};
+use super::platform::Kind;
+use super::platforms::nutanix::Nutanix;
+use super::platforms::vsphere::VSphere;
 use crate::hive::api::cluster_deployment::Spec;
 use crate::hive::api::platform::{Platform, PrismEndpoint, Provider};
 use crate::hive::dns::without_root;
@@ -20,9 +22,9 @@ pub fn required_by_hive(config: &InstallConfig, platform: &Platform, report: &mu
     if let Some(message) = other_region(config, kind, provider) {
         report.deny(format!("platform.{kind}.region"), message);
     }
-    match (provider, config.platform.on_premises(kind)) {
-        (Provider::VSphere(_), Some(vsphere)) => vsphere_credentials(vsphere, report),
-        (Provider::Nutanix(wanted), Some(nutanix)) => {
+    match (provider, &config.platform.vsphere, &config.platform.nutanix) {
+        (Provider::VSphere(_), Some(vsphere), _) => vsphere_credentials(vsphere, report),
+        (Provider::Nutanix(wanted), _, Some(nutanix)) => {
             prism_central(nutanix, &wanted.prism_central, report);
         }
         _ => {}
@@ -71,15 +73,15 @@ fn differs(written: &str, key: &str, wanted: &str) -> String {
 }
 
 fn other_region(config: &InstallConfig, kind: Kind, provider: Provider) -> Option<String> {
-    let written = &config.platform.cloud(kind)?.region;
+    let written = config.platform.region(kind)?;
     provider
         .region()
-        .filter(|wanted| wanted != written)
+        .filter(|wanted| !written.is(wanted))
         .map(|wanted| differs(written, "region", wanted))
 }
 
-fn vsphere_credentials(vsphere: &OnPremises, report: &mut Report) {
-    if !vsphere.username.is_empty() && !vsphere.password.is_empty() {
+fn vsphere_credentials(vsphere: &VSphere, report: &mut Report) {
+    if vsphere.has_old_credentials() {
         return;
     }
     if vsphere.vcenters.is_empty() {
@@ -88,17 +90,14 @@ fn vsphere_credentials(vsphere: &OnPremises, report: &mut Report) {
             "has no credentials; set username and password, or list vcenters that have them",
         );
     }
-    for (index, vcenter) in vsphere.vcenters.iter().enumerate() {
+    for vcenter in vsphere.vcenters.iter() {
         if vcenter.user.is_empty() || vcenter.password.is_empty() {
-            report.deny(
-                format!("platform.vsphere.vcenters[{index}]"),
-                "has no credentials; set user and password",
-            );
+            report.deny(&vcenter.path, "has no credentials; set user and password");
         }
     }
 }
 
-fn prism_central(nutanix: &OnPremises, wanted: &PrismEndpoint, report: &mut Report) {
+fn prism_central(nutanix: &Nutanix, wanted: &PrismEndpoint, report: &mut Report) {
     let written = &nutanix.prism_central.endpoint;
     let parts = [
         ("address", written.address.clone(), wanted.address.clone()),

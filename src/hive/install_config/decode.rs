@@ -4,31 +4,44 @@
 //! string. A value of the wrong type is reported by path and read as empty, so that one pass finds
 //! them all and no error quotes a value, as serde's own would.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
-use serde::de::{Deserialize, Deserializer, IntoDeserializer, Visitor};
+use serde::de::{Deserialize, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde_json::{Map, Value};
 
-use super::document::{COMPLETE_TYPES, InstallConfig};
+use super::document::InstallConfig;
 use crate::hive::report::Report;
 use crate::model::nearest::nearest;
 
+/// A field of this name is a struct whose keys stand among its parent's, as Go's `inline` makes them.
+const INLINE: &str = "..";
+/// A struct with a field of this name lists only some of its keys, so no other is called unknown.
+const OPEN: &str = "*";
+/// Every field of a block takes memory, whether or not it is written.
+const MAX_FIELDS: usize = 100_000;
+
+type Keys = &'static [&'static str];
+
 /// Reads `document`, denying wrong types and warning of unknown keys.
 pub fn decode(document: &Value, report: &mut Report) -> Option<InstallConfig> {
-    let report = RefCell::new(report);
-    let root = Node { value: document, path: String::new(), report: &report };
-    let decoded = InstallConfig::deserialize(root).ok();
-    if decoded.is_none() {
-        report.borrow_mut().deny("", "the install-config does not decode");
-    }
-    decoded
+    let decoder = Decoder { report: RefCell::new(report), fields: Cell::new(0) };
+    let root = Node { value: document, path: String::new(), decoder: &decoder, inline_keys: None };
+    let refuse = |error: Error| decoder.report.borrow_mut().deny("", error.to_string());
+    InstallConfig::deserialize(root).map_err(refuse).ok()
+}
+
+struct Decoder<'r> {
+    report: RefCell<&'r mut Report>,
+    fields: Cell<usize>,
 }
 
 struct Node<'a, 'r> {
     value: &'a Value,
     path: String,
-    report: &'a RefCell<&'r mut Report>,
+    decoder: &'a Decoder<'r>,
+    /// Where an inline struct tells its parent which keys it knows.
+    inline_keys: Option<&'a Cell<Keys>>,
 }
 
 impl<'a> Node<'a, '_> {
@@ -37,7 +50,7 @@ impl<'a> Node<'a, '_> {
     }
 
     fn child(&self, path: String, value: &'a Value) -> Self {
-        Self { value, path, report: self.report }
+        Self { value, path, decoder: self.decoder, inline_keys: None }
     }
 
     /// Passes `read` on. If there is nothing to pass although a value is present, its type is wrong.
@@ -52,9 +65,13 @@ impl<'a> Node<'a, '_> {
             Value::Object(_) => "a map",
         };
         let subject = if self.path.is_empty() { "an install-config " } else { "" };
-        self.report
-            .borrow_mut()
-            .deny(&self.path, format!("{subject}must be {expected}, not {found}"));
+        let advice = if expected.contains("number") && self.value.is_string() {
+            "; write it with no quotes and no unit"
+        } else {
+            ""
+        };
+        let message = format!("{subject}must be {expected}, not {found}{advice}");
+        self.decoder.report.borrow_mut().deny(&self.path, message);
         None
     }
 
@@ -65,20 +82,36 @@ impl<'a> Node<'a, '_> {
             .unwrap_or_default()
     }
 
-    fn warn_of_unknown_keys(&self, entries: &Map<String, Value>, known: &'static [&'static str]) {
-        let mut report = self.report.borrow_mut();
+    /// Gives a [`Field`](super::field::Field) its parts, in their order.
+    fn visit_field<'de, V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value, Error> {
+        let is_set = match self.value {
+            Value::Null => false,
+            Value::Bool(flag) => *flag,
+            Value::Number(number) => number.as_f64() != Some(0.0),
+            Value::String(text) => !text.is_empty(),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(_) => true,
+        };
+        let facts = [self.path.as_str().into(), (!self.value.is_null()).into(), is_set.into()];
+        let facts = facts.iter().map(|fact| self.child(String::new(), fact));
+        let value = self.child(self.path.clone(), self.value);
+        visitor.visit_seq(SeqDeserializer::new(facts.chain([value])))
+    }
+
+    fn warn_of_unknown_keys(&self, entries: &Map<String, Value>, known: &[&str]) {
+        let mut report = self.decoder.report.borrow_mut();
         for (key, value) in entries {
             if known.iter().any(|name| name.eq_ignore_ascii_case(key)) {
                 continue;
             }
-            // An unquoted comma in a password splits it into keys that have no value.
             let is_word = key.len() <= 40
                 && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-            let hint = is_word.then(|| nearest(key, known.iter().copied())).flatten();
-            match hint {
+            // An unquoted comma in a password splits it into keys, most of which have no value.
+            let may_be_secret = value.is_null() || known.contains(&"password");
+            match is_word.then(|| nearest(key, known.iter().copied())).flatten() {
                 Some(hint) => report
                     .warn(self.path_to(key), format!("unknown key, ignored; did you mean {hint}?")),
-                None if is_word && !value.is_null() => {
+                None if is_word && !may_be_secret => {
                     report.warn(self.path_to(key), "unknown key, ignored");
                 }
                 None => report.warn(
@@ -102,6 +135,10 @@ impl<'de> Deserializer<'de> for Node<'_, '_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.value.clone().deserialize_any(visitor).map_err(|_| Error::custom("does not decode"))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_unit()
     }
 
@@ -154,26 +191,50 @@ impl<'de> Deserializer<'de> for Node<'_, '_> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         name: &'static str,
-        fields: &'static [&'static str],
+        fields: Keys,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let entries = self.expecting("a map", self.value.as_object());
-        if let Some(entries) = entries
-            && COMPLETE_TYPES.contains(&name)
-        {
-            self.warn_of_unknown_keys(entries, fields);
+        if name == "Field" {
+            return self.visit_field(visitor);
         }
-        let present = fields.iter().filter_map(|&field| {
+        let count = &self.decoder.fields;
+        count.set(count.get() + fields.len());
+        if count.get() > MAX_FIELDS {
+            return Err(Error::custom(format!(
+                "the install-config is over the limit of {MAX_FIELDS} fields, counting those that its blocks leave out"
+            )));
+        }
+
+        let entries = self.expecting("a map", self.value.as_object());
+        let inline_keys = Cell::new(&[][..]);
+        let children = fields.iter().map(|&field| {
+            if field == INLINE {
+                let block = if entries.is_some() { self.value } else { &Value::Null };
+                let inline = self.child(self.path.clone(), block);
+                return (field, Node { inline_keys: Some(&inline_keys), ..inline });
+            }
             // Go reads keys in sorted order, so of two spellings the greater wins.
-            let spellings = entries?.iter().filter(|(key, _)| key.eq_ignore_ascii_case(field));
-            let (_, value) = spellings.max_by_key(|(key, _)| *key)?;
-            Some((field, self.child(self.path_to(field), value)))
+            let spellings = entries.into_iter().flatten();
+            let spellings = spellings.filter(|(key, _)| key.eq_ignore_ascii_case(field));
+            let value = spellings.max_by_key(|(key, _)| *key).map_or(&Value::Null, |(_, it)| it);
+            (field, self.child(self.path_to(field), value))
         });
-        visitor.visit_map(MapDeserializer::new(present))
+        let decoded = visitor.visit_map(MapDeserializer::new(children))?;
+
+        if let Some(parent) = self.inline_keys {
+            parent.set(fields);
+        } else if let Some(entries) = entries
+            && !fields.contains(&OPEN)
+        {
+            let mut known = [fields, inline_keys.get()].concat();
+            known.retain(|key| *key != INLINE);
+            self.warn_of_unknown_keys(entries, &known);
+        }
+        Ok(decoded)
     }
 
     serde::forward_to_deserialize_any! {
         i8 i16 i128 u8 u16 u64 u128 f32 f64 char str bytes byte_buf unit unit_struct
-        newtype_struct tuple tuple_struct enum identifier ignored_any
+        newtype_struct tuple tuple_struct enum identifier
     }
 }

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::{IpNet, Ipv4Net};
 
 use super::document::{ClusterNetwork, InstallConfig, Networking};
+use super::syntax::parse_cidr;
 use crate::hive::report::{Quoted, Report};
 
 /// An IPv4 network that is known to be well-formed.
@@ -51,7 +52,7 @@ pub struct Network {
     /// The size of each node's share of a cluster network; 0 if not set.
     pub host_prefix: i32,
     /// Whether the installer supplies it, which a message must say or the user will not find it.
-    is_default: bool,
+    pub is_default: bool,
 }
 
 impl Network {
@@ -204,12 +205,6 @@ impl Networks {
             .try_fold(0u128, |sum, nodes| Some(sum.saturating_add(nodes?)));
         total.filter(|&total| total > 0 && self.is_complete(Role::Cluster))
     }
-}
-
-/// Parses `address/length`. `IpNet`'s own parser takes leading zeros in an octet, which Go refuses.
-pub fn parse_cidr(text: &str) -> Option<IpNet> {
-    let (address, length) = text.split_once('/').filter(|(_, length)| !length.starts_with('+'))?;
-    IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()
 }
 
 /// `hostPrefix`, or what the old `hostSubnetLength` comes to.

@@ -1,10 +1,13 @@
-//! The `platform` block of an install-config, as written.
+//! Which platforms there are, and the `platform` blocks of an install-config and of its pools.
 
 use std::fmt;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::document::Block;
+use super::field::{Field, Text, Texts, Unchecked};
+use super::platforms::on_premises::{Endpoints, LoadBalancer};
+use super::platforms::{aws, azure, baremetal, gcp, ibmcloud, nutanix, openstack, vsphere};
 
 /// A platform that the installer knows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,31 +74,32 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub struct Platform {
-    pub aws: Option<Cloud>,
-    pub azure: Option<Cloud>,
-    pub gcp: Option<Cloud>,
-    pub ibmcloud: Option<Cloud>,
-    pub powervs: Option<Cloud>,
-    pub baremetal: Option<OnPremises>,
-    pub nutanix: Option<OnPremises>,
-    pub openstack: Option<OnPremises>,
-    pub powervc: Option<OnPremises>,
-    pub vsphere: Option<OnPremises>,
+    pub aws: Option<aws::Aws>,
+    pub azure: Option<azure::Azure>,
+    pub gcp: Option<gcp::Gcp>,
+    pub ibmcloud: Option<ibmcloud::IbmCloud>,
+    pub baremetal: Option<baremetal::BareMetal>,
+    pub nutanix: Option<nutanix::Nutanix>,
+    pub openstack: Option<openstack::OpenStack>,
+    pub vsphere: Option<vsphere::VSphere>,
+    pub external: Option<External>,
+    pub none: Option<Unchecked>,
+    // Hive does not install on these three, so no more than their virtual IPs is checked.
     pub ovirt: Option<Ovirt>,
-    pub external: Option<Block>,
-    pub none: Option<Block>,
+    pub powervc: Option<PowerVc>,
+    pub powervs: Option<Unchecked>,
 }
 
 impl Platform {
     pub fn has(&self, kind: Kind) -> bool {
         match kind {
             Kind::Ovirt => self.ovirt.is_some(),
+            Kind::PowerVs => self.powervs.is_some(),
             Kind::External => self.external.is_some(),
             Kind::None => self.none.is_some(),
-            _ => self.cloud(kind).is_some() || self.on_premises(kind).is_some(),
+            _ => self.region(kind).is_some() || self.endpoints(kind).is_some(),
         }
     }
 
@@ -113,106 +117,96 @@ impl Platform {
         }
     }
 
-    pub fn cloud(&self, kind: Kind) -> Option<&Cloud> {
+    pub fn region(&self, kind: Kind) -> Option<&Text> {
         match kind {
-            Kind::Aws => self.aws.as_ref(),
-            Kind::Azure => self.azure.as_ref(),
-            Kind::Gcp => self.gcp.as_ref(),
-            Kind::IbmCloud => self.ibmcloud.as_ref(),
-            Kind::PowerVs => self.powervs.as_ref(),
+            Kind::Aws => Some(&self.aws.as_ref()?.region),
+            Kind::Azure => Some(&self.azure.as_ref()?.region),
+            Kind::Gcp => Some(&self.gcp.as_ref()?.region),
+            Kind::IbmCloud => Some(&self.ibmcloud.as_ref()?.region),
             _ => None,
         }
     }
 
-    pub fn on_premises(&self, kind: Kind) -> Option<&OnPremises> {
+    pub fn ip_family(&self) -> Option<&Text> {
+        let of_aws = self.aws.as_ref().map(|aws| &aws.ip_family);
+        of_aws.or(self.azure.as_ref().map(|azure| &azure.ip_family))
+    }
+
+    pub fn endpoints(&self, kind: Kind) -> Option<&Endpoints> {
         match kind {
-            Kind::BareMetal => self.baremetal.as_ref(),
-            Kind::Nutanix => self.nutanix.as_ref(),
-            Kind::OpenStack => self.openstack.as_ref(),
-            Kind::PowerVc => self.powervc.as_ref(),
-            Kind::VSphere => self.vsphere.as_ref(),
+            Kind::BareMetal => Some(&self.baremetal.as_ref()?.endpoints),
+            Kind::Nutanix => Some(&self.nutanix.as_ref()?.endpoints),
+            Kind::OpenStack => Some(&self.openstack.as_ref()?.endpoints),
+            Kind::PowerVc => Some(&self.powervc.as_ref()?.endpoints),
+            Kind::VSphere => Some(&self.vsphere.as_ref()?.endpoints),
             _ => None,
         }
     }
 }
 
-/// What the checks read from any public cloud's block.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Cloud {
-    pub region: String,
-    /// AWS and Azure.
-    pub ip_family: String,
-    /// Azure.
-    #[serde(rename = "cloudName")]
-    pub environment: String,
-    /// Azure.
-    pub base_domain_resource_group_name: String,
-    /// GCP.
-    pub network: String,
-    /// GCP.
-    pub compute_subnet: String,
-    /// GCP.
-    pub control_plane_subnet: String,
-}
-
-/// What the checks read from the block of any platform that has virtual IPs.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct OnPremises {
-    #[serde(rename = "apiVIPs")]
-    pub api_vips: Vec<String>,
-    #[serde(rename = "ingressVIPs")]
-    pub ingress_vips: Vec<String>,
-    #[serde(rename = "apiVIP")]
-    pub api_vip: String,
-    #[serde(rename = "ingressVIP")]
-    pub ingress_vip: String,
-    pub load_balancer: LoadBalancer,
-    /// vSphere.
-    pub username: String,
-    /// vSphere.
-    pub password: String,
-    /// vSphere.
-    pub vcenters: Vec<VCenter>,
-    /// Nutanix.
-    pub prism_central: PrismCentral,
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct External {
+    pub cloud_controller_manager: Text,
+    _platform_name: String,
 }
 
 /// oVirt spells its virtual IPs differently.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 pub struct Ovirt {
-    pub api_vips: Vec<String>,
-    pub ingress_vips: Vec<String>,
-    pub api_vip: String,
-    pub ingress_vip: String,
+    pub api_vips: Texts,
+    pub ingress_vips: Texts,
+    pub api_vip: Text,
+    pub ingress_vip: Text,
     #[serde(rename = "loadBalancer")]
-    pub load_balancer: LoadBalancer,
+    pub load_balancer: Field<LoadBalancer>,
+    #[serde(rename = "*")]
+    _others: IgnoredAny,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct LoadBalancer {
-    pub r#type: String,
+#[derive(Deserialize)]
+pub struct PowerVc {
+    #[serde(rename = "..")]
+    endpoints: Endpoints,
+    #[serde(rename = "*")]
+    _others: IgnoredAny,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct VCenter {
-    pub user: String,
-    pub password: String,
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolPlatform {
+    pub aws: Option<Field<aws::Pool>>,
+    pub azure: Option<Field<azure::Pool>>,
+    pub gcp: Option<Field<gcp::Pool>>,
+    pub ibmcloud: Option<Field<ibmcloud::Pool>>,
+    pub nutanix: Option<Field<nutanix::Pool>>,
+    pub openstack: Option<Field<openstack::Pool>>,
+    pub vsphere: Option<Field<vsphere::Pool>>,
+    baremetal: Option<baremetal::Pool>,
+    ovirt: Option<Unchecked>,
+    powervc: Option<Unchecked>,
+    powervs: Option<Unchecked>,
+    // The installer does not know these two, but they say nothing wrong.
+    _none: IgnoredAny,
+    _external: IgnoredAny,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct PrismCentral {
-    pub endpoint: Endpoint,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Endpoint {
-    pub address: String,
-    pub port: i32,
+impl PoolPlatform {
+    /// Every platform that has a block.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        let blocks = [
+            (Kind::Aws, self.aws.is_some()),
+            (Kind::Azure, self.azure.is_some()),
+            (Kind::BareMetal, self.baremetal.is_some()),
+            (Kind::Gcp, self.gcp.is_some()),
+            (Kind::IbmCloud, self.ibmcloud.is_some()),
+            (Kind::Nutanix, self.nutanix.is_some()),
+            (Kind::OpenStack, self.openstack.is_some()),
+            (Kind::Ovirt, self.ovirt.is_some()),
+            (Kind::PowerVc, self.powervc.is_some()),
+            (Kind::PowerVs, self.powervs.is_some()),
+            (Kind::VSphere, self.vsphere.is_some()),
+        ];
+        blocks.into_iter().filter_map(|(kind, is_present)| is_present.then_some(kind))
+    }
 }

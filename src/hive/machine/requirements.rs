@@ -6,7 +6,7 @@ use super::{names, pull_secret};
 use crate::hive::api::ConditionStatus::{False, True, Unknown};
 use crate::hive::api::cluster_deployment::Provisioning;
 use crate::hive::api::{ClusterImageSet, keys, name_of};
-use crate::hive::install_config::validate;
+use crate::hive::install_config::{Purpose, validate};
 use crate::model::finding::Finding;
 use crate::model::resource::{CLUSTER_IMAGE_SETS, CUSTOMIZATIONS, SECRETS};
 
@@ -138,14 +138,15 @@ fn faults(walk: &Walk, source: &[u8]) -> Flow<Option<String>> {
     }
     let merged = walk.id(SECRETS, &names::merged_pull_secret(walk.cd));
     let pull_secret = walk.secret_value(&merged, keys::PULL_SECRET_KEY)?.ok();
-    let faults: Vec<_> = validate(source, Some(walk.cd), pull_secret.as_deref())
-        .into_iter()
-        .filter(Finding::denies)
-        .take(FAULTS_SHOWN)
-        .map(|finding| match finding.field.as_str() {
-            "" => finding.message,
-            field => format!("{field}: {}", finding.message),
-        })
-        .collect();
+    let faults: Vec<_> =
+        validate(source, Purpose::Deployment(&walk.cd.spec), pull_secret.as_deref())
+            .into_iter()
+            .filter(Finding::denies)
+            .take(FAULTS_SHOWN)
+            .map(|finding| match finding.field.as_str() {
+                "" => finding.message,
+                field => format!("{field}: {}", finding.message),
+            })
+            .collect();
     Ok((!faults.is_empty()).then(|| faults.join("; ")))
 }

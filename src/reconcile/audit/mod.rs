@@ -1,8 +1,9 @@
 //! The `audit` controller: audits the cluster on becoming leader and then at intervals, and
-//! publishes the result as metrics, and as PolicyReports where their CRDs exist.
+//! publishes the result as metrics, as Events, and as PolicyReports where their CRDs exist.
 
 pub mod reports;
 
+use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +12,12 @@ use anyhow::Context;
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::controller::{Controller, Dependencies, Requeue};
 use super::manager::{LeaderGauge, Manager};
-use crate::audit::Audit;
+use crate::audit::{Audit, Faulted};
 use crate::cluster::api::{self, FIELD_MANAGER};
 use crate::cluster::{Backoff, Collection};
 use crate::metrics::Gauges;
@@ -23,6 +25,7 @@ use crate::model::finding::Severity;
 use crate::model::resource::Resource;
 use crate::model::{Key, Selection};
 use crate::rules::table::RULES;
+use crate::snapshot::fingerprint;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
@@ -30,6 +33,8 @@ pub struct Auditor {
     manager: Arc<Manager>,
     findings: Gauges<2>,
     last_success: LeaderGauge,
+    /// A fingerprint of each Event that the last audit called for.
+    announced: Mutex<HashSet<u64>>,
 }
 
 impl Controller for Auditor {
@@ -44,6 +49,7 @@ impl Controller for Auditor {
         let manager = &self.manager;
         let audit = Audit::run(&manager.cluster, &manager.pipeline, &manager.config, drop).await?;
         self.export(&audit);
+        self.announce(&audit).await;
         for kind in [reports::NAMESPACED, reports::CLUSTER_WIDE] {
             self.publish(&audit, kind).await.with_context(|| format!("cannot write {kind}"))?;
         }
@@ -63,6 +69,7 @@ impl Auditor {
                     "When the last audit ended well",
                 ),
             ),
+            announced: Mutex::default(),
             manager,
         }
     }
@@ -82,6 +89,22 @@ impl Auditor {
                     .set(count.try_into().unwrap_or(i64::MAX));
             }
         }
+    }
+
+    /// Each Event is published once, so that an audit that finds the same again writes nothing.
+    async fn announce(&self, audit: &Audit) {
+        let mut due = HashSet::new();
+        for Faulted { resource, key, uid, events, .. } in &audit.faulted {
+            for event in events {
+                let identity = fingerprint((uid, event.reason, &event.note));
+                due.insert(identity);
+                if self.announced.lock().insert(identity) {
+                    self.manager.pace().await;
+                    self.manager.cluster.publish(resource.reference(key, uid), event.clone());
+                }
+            }
+        }
+        *self.announced.lock() = due;
     }
 
     async fn publish(&self, audit: &Audit, kind: &Resource) -> anyhow::Result<()> {

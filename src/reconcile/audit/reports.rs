@@ -81,6 +81,7 @@ mod tests {
             key: Key::new("shop", "data"),
             uid: String::new(),
             findings: vec![Reported::new("rule", &finding)],
+            events: Vec::new(),
         };
         let findings = std::iter::repeat_n(Finding::warn("", "hm"), MAX_RESULTS);
         let findings = findings.chain([Finding::deny("spec", "no")]);

@@ -3,9 +3,11 @@
 //! Hive compares Go values, and its clients write them back with zero values added or dropped.
 //! So two spellings of one Go value are no change, or Hive's own updates would be refused.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::hive::report::Quoted;
+use crate::model::quantity::Quantity;
 use crate::model::text;
 
 const MUTABLE_WITHIN: [&str; 3] = [
@@ -15,7 +17,8 @@ const MUTABLE_WITHIN: [&str; 3] = [
 ];
 
 /// The ends of the paths of blocks that are not pointers in Go, for which absent and `{}` are the same.
-const NEVER_ABSENT: [&str; 7] = [
+const NEVER_ABSENT: [&str; 8] = [
+    ".aws.rootVolume",
     ".credentialsSecretRef",
     ".nutanix.certificatesSecretRef",
     ".prismElement.endpoint",
@@ -87,6 +90,8 @@ impl<'a> Comparison<'a> {
                     }
                 }
             }
+            _ if path.ends_with(".diskSize")
+                && quantity(old).is_some_and(|it| Some(it) == quantity(new)) => {}
             _ if is_zero(path, old) && is_zero(path, new) => {}
             _ => self.0.push(FieldChange { path: path.to_owned(), old, new }),
         }
@@ -99,6 +104,11 @@ fn field<'a>(block: &'a Value, key: &str) -> &'a Value {
 
 fn keys(block: &Value) -> impl Iterator<Item = &String> {
     block.as_object().into_iter().flat_map(serde_json::Map::keys)
+}
+
+/// Go writes `1024Mi` back as `1Gi`.
+fn quantity(value: &Value) -> Option<Quantity> {
+    Quantity::deserialize(value).ok()
 }
 
 fn is_zero(path: &str, value: &Value) -> bool {

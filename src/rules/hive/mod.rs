@@ -1,24 +1,29 @@
-//! Rules for Hive's ClusterDeployments and what they refer to.
+//! Rules for Hive's ClusterDeployments and pools, and what they refer to.
 
 mod changes;
 pub mod cluster_deployment;
+pub mod duplicate_cluster;
 pub mod install_config;
+pub mod machine_pool;
+#[cfg(test)]
+mod pool_tests;
 pub mod release_signature;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::hive::api::{self, ClusterDeployment};
 use crate::model::json::DecodeError;
 use crate::rules::{Context, Halt, Operation};
 
-/// A ClusterDeployment under review.
-struct Reviewed {
-    view: ClusterDeployment,
+/// An object under review.
+struct Reviewed<View = ClusterDeployment> {
+    view: View,
     /// As written, with the fields that the view leaves out, for telling what an update changes.
     spec: Value,
 }
 
-impl Reviewed {
+impl<View: DeserializeOwned> Reviewed<View> {
     fn sent(context: &Context) -> Result<Self, Halt> {
         Ok(Self::read(context.object()?)?)
     }
@@ -45,7 +50,9 @@ impl Reviewed {
             spec: object.get_mut("spec").map(Value::take).unwrap_or_default(),
         })
     }
+}
 
+impl Reviewed {
     /// Whether Hive is still to run OpenShift's installer for it.
     fn awaits_provisioning(&self) -> bool {
         !self.view.spec.installed && self.view.spec.provisioning.is_some()

@@ -1,9 +1,9 @@
-//! Other projects' CRDs: the real ones from the conformance folder, or else permissive stand-ins.
+//! Other projects' CRDs: the real ones that the conformance folder has, and permissive stand-ins.
 
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::support::{conformance_dir, elements, entries, read, stream, wait_until};
+use crate::support::{conformance_dir, documents, elements, entries, read, stream, wait_until};
 
 /// A project's CRDs. All have a status subresource.
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +31,10 @@ const HIVE: &[Kind] = &[
     ["hive.openshift.io/v1", "ClusterDeploymentCustomization", "clusterdeploymentcustomizations", "Namespaced"],
     ["hive.openshift.io/v1", "ClusterDeprovision", "clusterdeprovisions", "Namespaced"],
     ["hive.openshift.io/v1", "ClusterImageSet", "clusterimagesets", "Cluster"],
+    ["hive.openshift.io/v1", "ClusterPool", "clusterpools", "Namespaced"],
     ["hive.openshift.io/v1", "ClusterProvision", "clusterprovisions", "Namespaced"],
     ["hive.openshift.io/v1", "DNSZone", "dnszones", "Namespaced"],
+    ["hive.openshift.io/v1", "MachinePool", "machinepools", "Namespaced"],
     ["hiveinternal.openshift.io/v1alpha1", "ClusterSync", "clustersyncs", "Namespaced"],
 ];
 
@@ -45,19 +47,25 @@ const IBM: &[Kind] = &[
 
 impl Cluster {
     pub fn install_crds(&self, crds: Crds) {
+        self.install_edited_crds(crds, |_| {});
+    }
+
+    pub fn install_edited_crds(&self, crds: Crds, edit: impl FnMut(&mut Value)) {
         let (folder, kinds) = match crds {
             Crds::OpenShift => ("openshift", OPENSHIFT),
             Crds::Hive => ("hive", HIVE),
             Crds::Ibm => ("ibm", IBM),
         };
-        let manifests = match conformance_dir() {
-            Some(dir) => {
-                let files = entries(dir.join("data/crds").join(folder));
-                files.iter().map(read).collect::<Vec<_>>().join("\n---\n")
-            }
-            None => stream(&kinds.iter().map(stand_in).collect::<Vec<_>>()),
-        };
-        self.apply_crds(&manifests);
+        let files = conformance_dir()
+            .into_iter()
+            .flat_map(|dir| entries(dir.join("data/crds").join(folder)));
+        let real: Vec<_> = files.flat_map(|file| documents(&read(file))).collect();
+        let is_real =
+            |[_, kind, ..]: &Kind| real.iter().any(|crd| crd["spec"]["names"]["kind"] == *kind);
+        let mut all: Vec<_> = kinds.iter().filter(|kind| !is_real(kind)).map(stand_in).collect();
+        all.extend(real);
+        all.iter_mut().for_each(edit);
+        self.apply_crds(&stream(&all));
     }
 
     /// Installs CRDs and waits until their resources are served.

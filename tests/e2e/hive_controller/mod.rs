@@ -3,5 +3,6 @@
 mod deletion;
 pub mod hub;
 mod life;
+mod older_crds;
 mod upkeep;
 mod waking;

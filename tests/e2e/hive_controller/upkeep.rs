@@ -45,6 +45,24 @@ fn the_install_logs_claim_goes_unless_it_holds_the_logs_of_a_recent_failure() {
 }
 
 #[test]
+fn objects_that_only_have_the_right_names_are_neither_deleted_nor_adopted() {
+    let hub = Hub::start();
+    let claim = "{metadata: {name: demo-install-logs}, \
+                 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    hub.create("persistentvolumeclaims", &yaml(claim));
+    hub.create("secrets", &yaml("{metadata: {name: admin}, stringData: {password: hunter2}}"));
+    let unrelated =
+        || [hub.get("persistentvolumeclaims/demo-install-logs"), hub.get("secrets/admin")];
+    let before = unrelated();
+    let _plimsoll = hub.cluster.plimsoll(CONFIG);
+    hub.deploy("demo", &[INSTALLED]);
+    wait_until("it is adopted", || {
+        hub.deployment("demo")["status"]["installedTimestamp"].is_string()
+    });
+    assert_eq!(unrelated(), before);
+}
+
+#[test]
 fn a_long_name_gets_the_merged_pull_secret_that_hive_would_give_it() {
     let hub = Hub::start();
     let _plimsoll = hub.cluster.plimsoll(CONFIG);

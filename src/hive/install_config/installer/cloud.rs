@@ -1,7 +1,8 @@
 //! The choice of platform, and the settings that depend on it.
 
 use crate::hive::install_config::document::InstallConfig;
-use crate::hive::install_config::platform::{Cloud, Kind};
+use crate::hive::install_config::platform::Kind;
+use crate::hive::install_config::platforms::azure::Azure;
 use crate::hive::report::Report;
 
 pub fn check(config: &InstallConfig, report: &mut Report) {
@@ -14,9 +15,6 @@ pub fn check(config: &InstallConfig, report: &mut Report) {
         &[kind] => {
             publish_on(kind, config, report);
             credentials_mode(kind, config, report);
-            if let Some(cloud) = config.platform.cloud(kind) {
-                basics(kind, cloud, config, report);
-            }
         }
         several => {
             let keys: Vec<_> = several.iter().map(|kind| kind.key()).collect();
@@ -62,8 +60,7 @@ fn publish_on(kind: Kind, config: &InstallConfig, report: &mut Report) {
 }
 
 fn credentials_mode(kind: Kind, config: &InstallConfig, report: &mut Report) {
-    let on_azure_stack =
-        config.platform.azure.as_ref().is_some_and(|azure| azure.environment == "AzureStackCloud");
+    let on_azure_stack = config.platform.azure.as_ref().is_some_and(Azure::is_stack);
     let modes: &[&str] = match kind {
         Kind::Aws | Kind::Gcp => &["Mint", "Passthrough", "Manual"],
         Kind::Azure if !on_azure_stack => &["Passthrough", "Manual"],
@@ -80,36 +77,4 @@ fn credentials_mode(kind: Kind, config: &InstallConfig, report: &mut Report) {
         }
     };
     report.one_of("credentialsMode", &config.credentials_mode, modes);
-}
-
-fn basics(kind: Kind, cloud: &Cloud, config: &InstallConfig, report: &mut Report) {
-    let mut require = |key: &str, value: &str, what: &str| {
-        report.require(format!("platform.{kind}.{key}"), value, what);
-    };
-    // PowerVS works its region out from the zone.
-    if kind != Kind::PowerVs {
-        require("region", &cloud.region, "the region to install in");
-    }
-    if kind == Kind::Azure && config.publish != "Internal" {
-        let group = &cloud.base_domain_resource_group_name;
-        require(
-            "baseDomainResourceGroupName",
-            group,
-            "the resource group of the base domain's DNS zone",
-        );
-    }
-    let existing = [
-        ("network", &cloud.network),
-        ("computeSubnet", &cloud.compute_subnet),
-        ("controlPlaneSubnet", &cloud.control_plane_subnet),
-    ];
-    if kind == Kind::Gcp && existing.iter().any(|(_, value)| !value.is_empty()) {
-        for (key, value) in existing {
-            require(
-                key,
-                value,
-                "network, computeSubnet and controlPlaneSubnet together, or none of them",
-            );
-        }
-    }
 }

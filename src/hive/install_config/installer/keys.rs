@@ -25,18 +25,21 @@ pub fn check(config: &InstallConfig, report: &mut Report) {
 }
 
 fn ssh_keys(config: &InstallConfig, report: &mut Report) {
+    const FIELD: &str = "sshKey";
     let lines = (1..).zip(config.ssh_key.split('\n')).filter(|(_, line)| !line.is_empty());
-    for (position, (number, line)) in lines.enumerate() {
-        match authorized_key(line) {
-            Some(Algorithm::Rsa { .. } | Algorithm::Ecdsa { .. }) => {}
-            Some(_) if config.fips && position == 0 => {
-                report.deny("sshKey", "with fips: true the first key must be RSA or ECDSA");
-            }
-            Some(_) => {}
-            None => report.deny(
-                "sshKey",
-                format!("line {number} is not an SSH public key; paste a whole .pub file"),
-            ),
+    // With FIPS the installer looks for the first key, and passes over whatever else is there.
+    let mut keys = config.ssh_key.split('\n').filter_map(authorized_key);
+    let first_for_fips = if config.fips { keys.next() } else { None };
+    match first_for_fips {
+        None | Some(Algorithm::Rsa { .. } | Algorithm::Ecdsa { .. }) => {}
+        Some(_) => report.deny(FIELD, "with fips: true the first key must be RSA or ECDSA"),
+    }
+    for (number, line) in lines.filter(|(_, line)| authorized_key(line).is_none()) {
+        let message = format!("line {number} is not an SSH public key; paste a whole .pub file");
+        if first_for_fips.is_none() {
+            report.deny(FIELD, message);
+        } else if !line.trim().is_empty() && !line.trim().starts_with('#') {
+            report.warn(FIELD, message);
         }
     }
 }
@@ -86,15 +89,21 @@ fn trust_bundle(bundle: &str) -> Result<(), String> {
     Ok(())
 }
 
+#[derive(Deserialize)]
+struct PullSecret<'a> {
+    /// Left as text, since a parsed value can take a hundred times the memory.
+    #[serde(borrow)]
+    auths: Option<HashMap<String, HashMap<String, &'a RawValue>>>,
+}
+
+/// Whether it is well-formed but empty, as a cluster's own may be where the hub has a global one.
+pub fn names_no_registry(json: &[u8]) -> bool {
+    serde_json::from_slice(json)
+        .is_ok_and(|PullSecret { auths }| auths.unwrap_or_default().is_empty())
+}
+
 /// Checks the pull secret that Hive will write into the install-config.
 pub fn check_pull_secret(json: &[u8], report: &mut Report) {
-    #[derive(Deserialize)]
-    struct PullSecret<'a> {
-        /// Left as text, since a parsed value can take a hundred times the memory.
-        #[serde(borrow)]
-        auths: Option<HashMap<String, HashMap<String, &'a RawValue>>>,
-    }
-
     const FIELD: &str = "pullSecret";
     let Ok(PullSecret { auths }) = serde_json::from_slice(json) else {
         return report.deny(

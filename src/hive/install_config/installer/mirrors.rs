@@ -3,7 +3,8 @@
 use std::net::Ipv6Addr;
 
 use crate::hive::dns;
-use crate::hive::install_config::document::InstallConfig;
+use crate::hive::install_config::document::{InstallConfig, MirrorSet};
+use crate::hive::install_config::forms::{one_of, only_with};
 use crate::hive::report::{Quoted, Report};
 
 /// The longest repository name that a registry takes.
@@ -27,6 +28,10 @@ pub fn check(config: &InstallConfig, report: &mut Report) {
                 location(format!("{key}[{index}].mirrors[{position}]"), mirror, report);
             }
         }
+    }
+    for MirrorSet { source_policy: policy, mirrors, .. } in &config.image_digest_sources {
+        report.extend(one_of(policy, &["NeverContactSource", "AllowContactingSource"]));
+        report.extend(only_with(policy, !mirrors.is_empty(), "mirrors"));
     }
 }
 

@@ -7,6 +7,7 @@ use ipnet::{IpNet, Ipv6Net};
 use crate::hive::install_config::document::InstallConfig;
 use crate::hive::install_config::networks::{Network, Networks, Role, ipv4};
 use crate::hive::install_config::platform::Kind;
+use crate::hive::install_config::platforms::cluster::is_dual_stack;
 use crate::hive::report::Report;
 
 const DOCKER_BRIDGE: IpNet = ipv4(172, 17, 16);
@@ -38,6 +39,7 @@ pub fn check(config: &InstallConfig, networks: &Networks, report: &mut Report) {
     if networks.is_complete(Role::Service) {
         family_lists(config, networks, report);
         family_support(config, networks, report);
+        family_order(config, networks, report);
     }
     plugin(config, report);
 }
@@ -181,9 +183,10 @@ fn family_lists(config: &InstallConfig, networks: &Networks, report: &mut Report
 
 fn family_support(config: &InstallConfig, networks: &Networks, report: &mut Report) {
     let Some(kind) = config.platform.kind() else { return };
-    let Some(cloud) = config.platform.cloud(kind) else { return };
-    let asks_for_both =
-        matches!(cloud.ip_family.as_str(), "DualStackIPv4Primary" | "DualStackIPv6Primary");
+    if !kind.is_public_cloud() {
+        return;
+    }
+    let asks_for_both = config.platform.ip_family().is_some_and(is_dual_stack);
     let problem = match (networks.families(Role::Service), kind) {
         ((false, true), _) => {
             format!("the installer refuses IPv6 alone on {kind}; add IPv4 networks")
@@ -203,6 +206,26 @@ fn family_support(config: &InstallConfig, networks: &Networks, report: &mut Repo
         _ => return,
     };
     report.warn("networking", problem);
+}
+
+fn family_order(config: &InstallConfig, networks: &Networks, report: &mut Report) {
+    let Some(kind) = config.platform.kind() else { return };
+    let asks_for_ipv6 = config.platform.ip_family().is_some_and(|it| it.is("DualStackIPv6Primary"));
+    let is_dual = |role| networks.families(role) == (true, true) && networks.is_complete(role);
+    for role in Role::LISTS.into_iter().filter(|&role| is_dual(role) && is_dual(Role::Service)) {
+        let wants_ipv4 = match (kind, role) {
+            (Kind::Aws, _) => !asks_for_ipv6,
+            (Kind::Azure, Role::Service) | (Kind::Nutanix | Kind::Ovirt, _) => true,
+            _ => continue,
+        };
+        if networks.of(role).next().is_some_and(|first| first.is_ipv4() != wants_ipv4) {
+            let family = if wants_ipv4 { "IPv4" } else { "IPv6" };
+            report.warn(
+                role.field(),
+                format!("recent releases need the {family} network first here"),
+            );
+        }
+    }
 }
 
 fn plugin(config: &InstallConfig, report: &mut Report) {

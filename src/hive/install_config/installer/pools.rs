@@ -1,123 +1,121 @@
-//! The control-plane, arbiter and compute pools.
+//! What the control-plane, arbiter and compute pools have on every platform.
 
-use std::collections::HashSet;
-
-use crate::hive::install_config::document::{InstallConfig, Pool};
+use crate::hive::install_config::document::{Disk, InstallConfig, Pool};
+use crate::hive::install_config::field::Field;
+use crate::hive::install_config::forms::{
+    Faults, each, fault, needs, one_of, one_of_so_far, only_with, required, table, unique,
+};
 use crate::hive::install_config::networks::{Networks, Role};
 use crate::hive::install_config::platform::Kind;
-use crate::hive::report::{Quoted, Report};
+use crate::hive::install_config::platforms::cluster::{Replicas, SWITCH};
 
-const DEFAULT_REPLICAS: i64 = 3;
+/// The names of the control plane and the arbiter are not checked, as the installer overwrites them.
+pub fn check(config: &InstallConfig, networks: &Networks) -> Faults {
+    let control_plane = &config.control_plane;
+    let (replicas, management) = (&control_plane.replicas, &control_plane.management);
+    let names: &[&str] = if config.platform.kind().is_none_or(|kind| kind == Kind::Aws) {
+        &["worker", "edge"]
+    } else {
+        &["worker"]
+    };
+    let compute_names = config.compute.iter().map(|pool| &pool.name);
+    table([
+        fault(&replicas.path, "must be at least 1").when(replicas.is_written && !replicas.is_set),
+        only_with(management, !management.is("ClusterAPI"), "compute pools").warn(),
+        any_pool(control_plane, config),
+        table(
+            config.arbiter.iter().map(|pool| table([any_pool(pool, config), no_etcd_disk(pool)])),
+        ),
+        each(&config.compute, |pool| {
+            table([
+                required(&pool.name, "the pool \"worker\""),
+                one_of(&pool.name, names),
+                any_pool(pool, config),
+                no_etcd_disk(pool),
+                other_architecture(pool, config).warn(),
+            ])
+        }),
+        unique(compute_names.filter(|name| names.contains(&name.as_str()))),
+        room_for_nodes(config.replicas(), networks).warn(),
+    ])
+}
 
-pub fn check(config: &InstallConfig, networks: &Networks, report: &mut Report) {
+fn any_pool(pool: &Pool, config: &InstallConfig) -> Faults {
+    let Pool { management, disk_setup: disks, .. } = pool;
     let kind = config.platform.kind();
-    control_plane(config, report);
-    any_pool("controlPlane", &config.control_plane, kind, report);
-    if let Some(arbiter) = &config.arbiter {
-        any_pool("arbiter", arbiter, kind, report);
-    }
-    compute(config, kind, report);
-    room_for_nodes(config, networks, report);
-}
-
-/// The pool's name is not checked, because the installer overwrites it.
-fn control_plane(config: &InstallConfig, report: &mut Report) {
-    const FIELD: &str = "controlPlane.replicas";
-    let pool = &config.control_plane;
-    match pool.replicas {
-        Some(0) => report.deny(FIELD, "must be at least 1"),
-        Some(2) if arbiters(config) <= 0 && pool.fencing.credentials.len() != 2 => {
-            report.warn(FIELD, "two replicas need an arbiter or exactly two fencing credentials");
-        }
-        _ => {}
-    }
-}
-
-fn compute(config: &InstallConfig, kind: Option<Kind>, report: &mut Report) {
-    let names: &[&str] =
-        if kind.is_none_or(|kind| kind == Kind::Aws) { &["worker", "edge"] } else { &["worker"] };
-    let single_architecture =
-        kind.filter(|kind| !matches!(kind, Kind::Aws | Kind::Gcp | Kind::BareMetal));
-    let mut seen = HashSet::new();
-    for (index, pool) in config.compute.iter().enumerate() {
-        let path = format!("compute[{index}]");
-        let name = format!("{path}.name");
-        report.require(&name, &pool.name, "the pool \"worker\"");
-        report.one_of(&name, &pool.name, names);
-        if names.contains(&pool.name.as_str()) && !seen.insert(&pool.name) {
-            report.deny(
-                name,
-                format!("there is already a pool {}; merge the two", Quoted(&pool.name)),
-            );
-        }
-        any_pool(&path, pool, kind, report);
-        if let Some(kind) = single_architecture
-            && architecture(pool) != architecture(&config.control_plane)
-        {
-            report.warn(
-                format!("{path}.architecture"),
-                format!("must match the control plane's on platform {kind}"),
-            );
-        }
-    }
-}
-
-fn any_pool(path: &str, pool: &Pool, kind: Option<Kind>, report: &mut Report) {
-    if pool.replicas.is_some_and(i64::is_negative) {
-        report.deny(format!("{path}.replicas"), "must not be negative");
-    }
-    report.one_of(format!("{path}.hyperthreading"), &pool.hyperthreading, &["Enabled", "Disabled"]);
     let architectures: &[&str] = if kind == Some(Kind::Aws) {
         &["amd64", "arm64"]
     } else {
         &["amd64", "arm64", "s390x", "ppc64le"]
     };
-    report.one_of(format!("{path}.architecture"), &pool.architecture, architectures);
-
-    let Some(kind) = kind else { return };
-    for other in Kind::ALL {
-        // `none` and `external` have no pool settings, so the installer does not know them as keys here.
-        let fits = other == kind
-            || (kind, other) == (Kind::PowerVc, Kind::OpenStack)
-            || matches!(other, Kind::None | Kind::External);
-        if !fits
-            && pool
-                .platform
-                .iter()
-                .any(|(key, block)| block.is_some() && key.eq_ignore_ascii_case(other.key()))
-        {
-            report.deny(
-                format!("{path}.platform.{other}"),
-                format!("the cluster's platform is {kind}; remove this block"),
-            );
-        }
-    }
-}
-
-fn room_for_nodes(config: &InstallConfig, networks: &Networks, report: &mut Report) {
-    let has_workers = config.compute.iter().any(|pool| pool.name == "worker");
-    let compute = config.compute.iter().map(|pool| {
-        pool.replicas.unwrap_or(if pool.name == "edge" { 0 } else { DEFAULT_REPLICAS })
+    let foreign_blocks = kind.into_iter().flat_map(|kind| {
+        let fits = move |other| other == kind || (kind, other) == (Kind::PowerVc, Kind::OpenStack);
+        pool.platform.kinds().filter(move |&other| !fits(other)).map(move |other| {
+            let message = format!("the cluster's platform is {kind}; remove this block");
+            fault(&format!("{}.{other}", pool.platform.path), message)
+        })
     });
-    let others = [
-        config.control_plane.replicas.unwrap_or(DEFAULT_REPLICAS),
-        arbiters(config),
-        if has_workers { 0 } else { DEFAULT_REPLICAS },
-    ];
-    let nodes: u128 =
-        compute.chain(others).filter_map(|replicas| u128::try_from(replicas).ok()).sum();
-    let room = [true, false].into_iter().filter_map(|ipv4| networks.node_capacity(ipv4)).min();
-    if let Some(room) = room.filter(|&room| room < nodes) {
-        let message =
-            format!("has subnets for {room} of {nodes} nodes; widen it or raise hostPrefix");
-        report.warn(Role::Cluster.field(), message);
-    }
+    table([
+        fault(&pool.replicas.path, "must not be negative").when(*pool.replicas < 0),
+        one_of(&pool.hyperthreading, SWITCH),
+        one_of(&pool.architecture, architectures),
+        table(foreign_blocks),
+        one_of_so_far(management, &["MachineAPI", "ClusterAPI"]).warn(),
+        only_with(management, kind == Some(Kind::Aws), "platform aws")
+            .or(config.gates().preview(management, "ClusterAPIMachineManagementAWS"))
+            .when(management.is("ClusterAPI"))
+            .warn(),
+        config.gates().preview(disks, "MultiDiskSetup"),
+        each(disks, |it| disk(it)),
+        unique(disks.iter().map(|disk| &disk.r#type).filter(|it| it.is("etcd") || it.is("swap"))),
+    ])
 }
 
-fn arbiters(config: &InstallConfig) -> i64 {
-    config.arbiter.as_ref().and_then(|pool| pool.replicas).unwrap_or(0)
+fn disk(Disk { r#type: kind, etcd, swap, user_defined }: &Disk) -> Faults {
+    table([
+        one_of_so_far(kind, &["etcd", "swap", "user-defined"]).warn(),
+        needs(kind, etcd).when(kind.is("etcd")),
+        needs(kind, swap).when(kind.is("swap")),
+        needs(kind, user_defined).when(kind.is("user-defined")),
+        fault(&user_defined.id.path, "is over 12 characters; shorten it")
+            .when(user_defined.id.len() > 12)
+            .warn(),
+    ])
+}
+
+fn no_etcd_disk(pool: &Pool) -> Faults {
+    each(&pool.disk_setup, |disk| {
+        only_with(&disk.r#type, !disk.r#type.is("etcd"), "controlPlane").warn()
+    })
+}
+
+fn other_architecture(pool: &Field<Pool>, config: &InstallConfig) -> Faults {
+    let Some(kind) = config.platform.kind() else { return Faults::default() };
+    let (control_plane, own) = (architecture(&config.control_plane), architecture(pool));
+    let may_differ = match kind {
+        Kind::Aws | Kind::Gcp => true,
+        Kind::BareMetal => (control_plane, own) == ("amd64", "arm64"),
+        _ => false,
+    };
+    fault(&pool.architecture.path, format!("must match the control plane's on platform {kind}"))
+        .when(own != control_plane && !may_differ)
 }
 
 fn architecture(pool: &Pool) -> &str {
-    if pool.architecture.is_empty() { "amd64" } else { &pool.architecture }
+    if pool.architecture.is_set { &pool.architecture } else { "amd64" }
+}
+
+fn room_for_nodes(
+    Replicas { control_plane, arbiter, compute }: Replicas,
+    networks: &Networks,
+) -> Faults {
+    let nodes: u128 =
+        [control_plane, arbiter, compute].into_iter().map(|count| count as u128).sum();
+    let room = [true, false].into_iter().filter_map(|ipv4| networks.node_capacity(ipv4)).min();
+    table(room.filter(|&room| room < nodes).map(|room| {
+        fault(
+            Role::Cluster.field(),
+            format!("has subnets for {room} of {nodes} nodes; widen it or raise hostPrefix"),
+        )
+    }))
 }

@@ -6,7 +6,9 @@ use url::{Host, Url};
 
 use crate::hive::dns;
 use crate::hive::install_config::document::InstallConfig;
-use crate::hive::install_config::networks::{Networks, Role, parse_cidr};
+use crate::hive::install_config::networks::{Networks, Role};
+use crate::hive::install_config::platform::Kind;
+use crate::hive::install_config::syntax::parse_cidr;
 use crate::hive::report::Report;
 
 pub fn check(config: &InstallConfig, networks: &Networks, report: &mut Report) {
@@ -27,6 +29,22 @@ pub fn check(config: &InstallConfig, networks: &Networks, report: &mut Report) {
     }
     if !matches!(proxy.bypass.as_str(), "" | "*") {
         bypass_list(&proxy.bypass, report);
+    }
+
+    // Elsewhere the installer puts the nodes in the machine network, or makes sure that they are.
+    let has_nodes_anywhere = config.platform.kind().is_some_and(|kind| {
+        matches!(kind, Kind::None | Kind::External | Kind::VSphere | Kind::Nutanix)
+    });
+    let lists_networks = proxy.bypass.split(',').any(|entry| entry == "*" || entry.contains('/'));
+    if let Some(network) = networks.of(Role::Machine).find(|network| network.is_default)
+        && has_nodes_anywhere
+        && !lists_networks
+    {
+        let message = format!(
+            "not set, so nodes outside {} will be missing from noProxy; name the nodes' network",
+            network.cidr
+        );
+        report.warn(Role::Machine.field(), message);
     }
 }
 

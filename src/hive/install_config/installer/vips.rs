@@ -3,15 +3,16 @@
 use std::net::IpAddr;
 
 use crate::hive::install_config::document::InstallConfig;
+use crate::hive::install_config::field::{Text, Texts};
 use crate::hive::install_config::networks::{Networks, Role};
 use crate::hive::install_config::platform::{Kind, Platform};
 use crate::hive::report::{Quoted, Report};
 
 /// One list of virtual IPs, with the single one that older files give in its place.
 struct Written<'a> {
-    field: String,
-    list: &'a [String],
-    single: &'a String,
+    field: &'a str,
+    list: &'a [Text],
+    single: &'a Text,
     /// Which host of the first machine network OpenStack takes when none is given.
     default_host: usize,
 }
@@ -38,7 +39,7 @@ pub fn check(config: &InstallConfig, networks: &Networks, report: &mut Report) {
         && !vips.user_managed
     {
         report.deny(
-            &vips.api.field,
+            vips.api.field,
             format!("{shared} is also an ingress VIP; give the API its own address"),
         );
     }
@@ -47,29 +48,21 @@ pub fn check(config: &InstallConfig, networks: &Networks, report: &mut Report) {
 impl<'a> Vips<'a> {
     fn read(platform: &'a Platform, networks: &'a Networks) -> Option<Self> {
         let kind = platform.kind()?;
-        let written = |key, list, single, default_host| Written {
-            field: format!("platform.{kind}.{key}"),
+        let written = |list: &'a Texts, single, default_host| Written {
+            field: &list.path,
             list,
             single,
             default_host,
         };
-        let (api, ingress, balancer) = if let Some(block) = platform.on_premises(kind) {
-            let api = written("apiVIPs", &block.api_vips, &block.api_vip, 5);
-            (
-                api,
-                written("ingressVIPs", &block.ingress_vips, &block.ingress_vip, 7),
-                &block.load_balancer,
-            )
+        let (api, ingress, balancer) = if let Some(block) = platform.endpoints(kind) {
+            let api = written(&block.api_vips, &block.api_vip, 5);
+            (api, written(&block.ingress_vips, &block.ingress_vip, 7), &block.load_balancer)
         } else {
             let ovirt = platform.ovirt.as_ref()?;
-            let api = written("api_vips", &ovirt.api_vips, &ovirt.api_vip, 5);
-            (
-                api,
-                written("ingress_vips", &ovirt.ingress_vips, &ovirt.ingress_vip, 7),
-                &ovirt.load_balancer,
-            )
+            let api = written(&ovirt.api_vips, &ovirt.api_vip, 5);
+            (api, written(&ovirt.ingress_vips, &ovirt.ingress_vip, 7), &ovirt.load_balancer)
         };
-        Some(Self { kind, api, ingress, user_managed: balancer.r#type == "UserManaged", networks })
+        Some(Self { kind, api, ingress, user_managed: balancer.is_user_managed(), networks })
     }
 
     /// vSphere and Nutanix can do without VIPs, and put them on any network.
@@ -79,15 +72,14 @@ impl<'a> Vips<'a> {
 
     /// Checks one list, and returns the addresses that the cluster would get from it.
     fn addresses(&self, written: &Written, other: &Written, report: &mut Report) -> Vec<IpAddr> {
-        let Written { field, list, single, .. } = written;
+        let Written { field, list, single, .. } = *written;
         if written.is_absent() {
             return self.absent(written, other, report).into_iter().collect();
         }
-        let texts = if list.is_empty() { std::slice::from_ref(*single) } else { list };
-        if !single.is_empty() && !texts.contains(single) {
-            let old_field = field.trim_end_matches('s');
+        let texts = if list.is_empty() { std::slice::from_ref(single) } else { list };
+        if !single.is_empty() && !texts.iter().any(|text| text.is(single)) {
             report.deny(
-                old_field,
+                &single.path,
                 format!("{} is not in {field}; remove this older key", Quoted(single)),
             );
         }
@@ -123,7 +115,7 @@ impl<'a> Vips<'a> {
     }
 
     fn absent(&self, written: &Written, other: &Written, report: &mut Report) -> Option<IpAddr> {
-        let field = &written.field;
+        let field = written.field;
         match self.kind {
             Kind::BareMetal => {
                 report.warn(field, "not set, so the installer must find the address in DNS");

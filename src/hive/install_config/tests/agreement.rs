@@ -1,13 +1,10 @@
 use serde_json::json;
 
-use super::{AWS, AZURE, GCP, document, parse, validate};
+use super::{AWS, AZURE, GCP, NUTANIX, Purpose, document, parse, validate};
 use crate::hive::api::{ClusterDeployment, read};
 use crate::hive::install_config::agreement::required_by_hive;
 use crate::hive::install_config::decode::decode;
 use crate::hive::report::{Report, assert_findings};
-
-const NUTANIX: &str =
-    "platform: {nutanix: {prismCentral: {endpoint: {address: prism.example.com, port: 9440}}}}";
 
 fn deployment(platform: &str) -> ClusterDeployment {
     read(&json!({"spec": {"clusterName": "demo", "baseDomain": "example.com", "platform": parse(platform)}})).unwrap()
@@ -25,7 +22,7 @@ fn hive(platform: &str, changes: &str, expected: &[&str]) {
 #[track_caller]
 fn all(platform: &str, source: &str, expected: &[&str]) {
     assert_findings(
-        &validate(source.as_bytes(), Some(&deployment(platform)), None),
+        &validate(source.as_bytes(), Purpose::Deployment(&deployment(platform).spec), None),
         expected,
         source,
     );

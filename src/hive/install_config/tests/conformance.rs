@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::validate_text;
 use crate::model::finding::Finding;
@@ -75,4 +76,41 @@ fn real_files_are_denied_only_where_the_installer_faults_them() {
             );
         }
     }
+}
+
+#[test]
+#[ignore = "needs PLIMSOLL_CONFORMANCE_DIR"]
+fn every_fault_in_a_platform_gets_a_finding_and_no_valid_file_is_denied() {
+    #[derive(Deserialize)]
+    struct Recorded {
+        bases: BTreeMap<String, Value>,
+        cases: Vec<Case>,
+    }
+    #[derive(Deserialize)]
+    struct Case {
+        base: String,
+        patch: json_patch::Patch,
+        valid: bool,
+    }
+
+    let Recorded { bases, cases } =
+        serde_json::from_str(&read("expected/platform-configs.json")).unwrap();
+    assert!(!cases.is_empty());
+    let (mut tally, mut wrong) = (BTreeMap::<_, usize>::new(), Vec::new());
+    for Case { base, patch, valid } in cases {
+        let mut document = bases[&base].clone();
+        json_patch::patch(&mut document, &patch).unwrap();
+        let findings = validate_text(&document.to_string());
+        let answer = match findings.first() {
+            None => "silent",
+            Some(first) if first.denies() => "denied",
+            Some(_) => "warned",
+        };
+        *tally.entry((if valid { "valid" } else { "invalid" }, answer)).or_default() += 1;
+        if answer == if valid { "denied" } else { "silent" } {
+            wrong.push(format!("{base} {patch}: {findings:?}"));
+        }
+    }
+    println!("{tally:?}");
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{AWS, AZURE, GCP, check, check_on, document, validate};
+use super::{AWS, AZURE, GCP, NUTANIX, Purpose, VSPHERE, check, check_on, document, validate};
 use crate::hive::report::assert_findings;
 
 macro_rules! fixture {
@@ -45,7 +45,7 @@ fn each_platform_has_its_own_rules_for_the_name() {
         (AZURE, "my-microsoft", &["warn metadata.name: azure reserves"]),
         (AZURE, "exchange", &["warn metadata.name: azure reserves"]),
         (AZURE, "exchange-1", &[]),
-        ("platform: {nutanix: {}}", "a.b", &["deny metadata.name: no dot"]),
+        (NUTANIX, "a.b", &["deny metadata.name: no dot"]),
     ] {
         check_on(platform, &format!("metadata: {{name: {name}}}"), expected);
     }
@@ -110,7 +110,6 @@ fn mixed_architectures_warn_where_they_are_unsupported() {
 fn two_control_plane_nodes_need_a_tie_breaker() {
     check("controlPlane: {replicas: 2}", &["warn controlPlane.replicas: arbiter"]);
     check("controlPlane: {replicas: 2}\narbiter: {replicas: 1}", &[]);
-    check("controlPlane: {replicas: 2, fencing: {credentials: [{}, {}]}}", &[]);
 }
 
 #[test]
@@ -144,12 +143,22 @@ fn fips_limits_the_first_ssh_key() {
 }
 
 #[test]
+fn with_fips_the_installer_passes_over_what_is_no_key() {
+    let fips = |keys: String| json!({"fips": true, "sshKey": keys}).to_string();
+    check(&fips(format!("# ops team\n \n{RSA}")), &[]);
+    check(&fips(format!("ops team\n{RSA}")), &["warn sshKey: line 1"]);
+    check(&fips(format!("# {RSA}{ED25519}")), &["deny sshKey: RSA or ECDSA"]);
+    check(&fips("# later".to_owned()), &["deny sshKey: line 1"]);
+}
+
+#[test]
 fn proxies_are_urls_outside_the_cluster() {
-    check(
+    check_on(
+        AWS,
         "proxy: {httpProxy: 'http://u:p%40ss@10.0.0.9:3128', httpsProxy: 'HTTPS://proxy.example.com/'}",
         &[],
     );
-    check("proxy: {noProxy: example.com}", &["deny proxy: needs httpProxy or httpsProxy"]);
+    check_on(AWS, "proxy: {noProxy: example.com}", &["deny proxy: needs httpProxy or httpsProxy"]);
     for (url, reason) in [
         ("proxy.example.com:3128", "start with http://"),
         ("https://proxy.example.com", "start with http://"),
@@ -160,7 +169,8 @@ fn proxies_are_urls_outside_the_cluster() {
         ("http://10.128.0.9", "cluster network"),
         ("http://u:p@172.30.0.9:3128", "service network"),
     ] {
-        check(
+        check_on(
+            AWS,
             &format!("proxy: {{httpProxy: '{url}'}}"),
             &[&format!("deny proxy.httpProxy: {reason}")],
         );
@@ -170,15 +180,15 @@ fn proxies_are_urls_outside_the_cluster() {
 #[test]
 fn no_proxy_is_a_star_or_a_plain_list() {
     let proxy = |list| format!("proxy: {{httpProxy: 'http://proxy', noProxy: '{list}'}}");
-    check(&proxy("*"), &[]);
-    check(&proxy(".example.com,example.org.,10.0.0.1,10.0.0.1/8,fd00::1"), &[]);
+    check_on(AWS, &proxy("*"), &[]);
+    check_on(AWS, &proxy(".example.com,example.org.,10.0.0.1,10.0.0.1/8,fd00::1"), &[]);
     for (list, reason) in [
         ("a, b", "no spaces"),
         ("a,", "entry 2 is empty"),
         ("a,*", "entry 2 has a wildcard"),
         ("a:80", "entry 1 is not"),
     ] {
-        check(&proxy(list), &[&format!("deny proxy.noProxy: {reason}")]);
+        check_on(AWS, &proxy(list), &[&format!("deny proxy.noProxy: {reason}")]);
     }
 }
 
@@ -195,7 +205,7 @@ fn the_pull_secret_has_a_credential_for_each_registry() {
         ("token", &["deny pullSecret: not JSON"]),
     ] {
         assert_findings(
-            &validate(source.as_bytes(), None, Some(secret.as_bytes())),
+            &validate(source.as_bytes(), Purpose::Unknown, Some(secret.as_bytes())),
             expected,
             secret,
         );
@@ -243,7 +253,7 @@ fn publishing_depends_on_the_platform() {
 
 #[test]
 fn each_platform_has_its_credentials_modes() {
-    let stack = AZURE.replace("region", "cloudName: AzureStackCloud, region");
+    let stack = AZURE.replace("region", "cloudName: AzureStackCloud, armEndpoint: arm, region");
     let openstack = "platform: {openstack: {apiVIP: 10.0.0.5, ingressVIP: 10.0.0.7}}";
     for (platform, accepted) in [
         (AWS, "Mint Passthrough Manual"),
@@ -252,7 +262,7 @@ fn each_platform_has_its_credentials_modes() {
         (&stack, "Manual"),
         (openstack, "Passthrough"),
         ("platform: {ibmcloud: {region: us-south}}", "Manual"),
-        ("platform: {nutanix: {}}", "Manual"),
+        (NUTANIX, "Manual"),
     ] {
         for mode in ["Mint", "Passthrough", "Manual"] {
             let expected: &[_] = if accepted.contains(mode) {
@@ -263,11 +273,7 @@ fn each_platform_has_its_credentials_modes() {
             check_on(platform, &format!("credentialsMode: {mode}"), expected);
         }
     }
-    check_on(
-        "platform: {vsphere: {}}",
-        "credentialsMode: Manual",
-        &["deny credentialsMode: cannot be set"],
-    );
+    check_on(VSPHERE, "credentialsMode: Manual", &["deny credentialsMode: cannot be set"]);
 }
 
 #[test]
@@ -315,9 +321,12 @@ fn clouds_need_their_basic_settings() {
     let azure = "platform: {azure: {region: centralus}}";
     check(azure, &["deny platform.azure.baseDomainResourceGroupName: is required"]);
     check_on(azure, "publish: Internal", &[]);
-    check("platform: {gcp: {region: r, network: a, computeSubnet: b, controlPlaneSubnet: c}}", &[]);
     check(
-        "platform: {gcp: {region: r, computeSubnet: b}}",
+        "platform: {gcp: {region: us-east1, network: a, computeSubnet: b, controlPlaneSubnet: c}}",
+        &[],
+    );
+    check(
+        "platform: {gcp: {region: us-east1, computeSubnet: b}}",
         &["deny platform.gcp.network: together", "deny platform.gcp.controlPlaneSubnet: together"],
     );
 }

@@ -4,11 +4,12 @@ mod agreement;
 mod conformance;
 mod installer;
 mod networking;
+mod platforms;
 mod reading;
 
 use serde_json::{Value, json};
 
-use super::{validate, validate_document};
+use super::{Purpose, validate, validate_document};
 use crate::input::yaml;
 use crate::model::finding::Finding;
 
@@ -33,6 +34,10 @@ fn check(changes: &str, expected: &[&str]) {
 const AWS: &str = "platform: {aws: {region: us-east-1}}";
 const GCP: &str = "platform: {gcp: {region: us-east1}}";
 const AZURE: &str = "platform: {azure: {region: centralus, baseDomainResourceGroupName: dns}}";
+const VSPHERE: &str = "platform: {vsphere: {vCenter: vc, username: u, password: p, datacenter: dc, defaultDatastore: ds}}";
+const NUTANIX: &str = "platform: {nutanix: {subnetUUIDs: [s], \
+    prismCentral: {endpoint: {address: prism.example.com, port: 9440}, username: u, password: p}, \
+    prismElements: [{uuid: e, endpoint: {address: element, port: 9440}}]}}";
 
 /// As [`check`], on another platform.
 #[track_caller]
@@ -41,5 +46,5 @@ fn check_on(platform: &str, changes: &str, expected: &[&str]) {
 }
 
 fn validate_text(text: &str) -> Vec<Finding> {
-    validate(text.as_bytes(), None, None)
+    validate(text.as_bytes(), Purpose::Unknown, None)
 }

@@ -1,4 +1,6 @@
-use super::{AWS, AZURE, GCP, check, check_on};
+use super::{AWS, AZURE, GCP, check, check_on, document, validate_document};
+use crate::hive::install_config::networks::Role;
+use crate::hive::report::assert_findings;
 
 const DUAL_STACK: &str = "networking:
   machineNetwork: [{cidr: 10.0.0.0/16}, {cidr: 'fd00::/64'}]
@@ -182,9 +184,16 @@ fn the_service_network_decides_the_families_of_the_others() {
 #[test]
 fn clouds_that_lack_ipv6_warn() {
     check_on(GCP, DUAL_STACK, &["warn networking: dual stack on gcp"]);
-    check_on(AZURE, DUAL_STACK, &["warn networking: platform.azure.ipFamily"]);
+    check_on(
+        AZURE,
+        &DUAL_STACK.replace("::/64", "::/56"),
+        &["warn networking: platform.azure.ipFamily"],
+    );
     check_on(AWS, IPV6_ONLY, &["warn networking: IPv6 alone"]);
-    let dual_aws = "platform: {aws: {region: us-east-1, ipFamily: DualStackIPv4Primary}}";
+    let dual_aws = "platform: {aws: {region: us-east-1, ipFamily: DualStackIPv4Primary}}\nfeatureSet: TechPreviewNoUpgrade";
+    let other_way = dual_aws.replace("IPv4", "IPv6");
+    let lists = Role::LISTS.map(|role| format!("warn {}: IPv6 network first", role.field()));
+    check_on(&other_way, DUAL_STACK, &lists.each_ref().map(String::as_str));
     check_on(dual_aws, &DUAL_STACK.replace(", {cidr: 'fd00::/64'}", ""), &[]);
     check_on(dual_aws, "", &["warn networking: add IPv6"]);
 }
@@ -204,12 +213,20 @@ fn the_mtu_is_for_aws_and_has_a_range() {
         "networking: {clusterNetworkMTU: 8902}",
         &["warn networking.clusterNetworkMTU: 1000 to 8901"],
     );
-    networking("clusterNetworkMTU: 1400", &["warn networking.clusterNetworkMTU: only on aws"]);
+    networking("clusterNetworkMTU: 1400", &["warn networking.clusterNetworkMTU: only with aws"]);
 }
 
 #[track_caller]
 fn vips(platform: &str, fields: &str, expected: &[&str]) {
-    check(&format!("platform: {{{platform}: {{{fields}}}}}"), expected);
+    check_vips(&format!("platform: {{{platform}: {{{fields}}}}}"), expected);
+}
+
+/// Whatever else the platform's block lacks is left aside.
+#[track_caller]
+fn check_vips(changes: &str, expected: &[&str]) {
+    let mut findings = validate_document(&document(changes));
+    findings.retain(|finding| finding.field.to_lowercase().contains("vip"));
+    assert_findings(&findings, expected, changes);
 }
 
 #[test]
@@ -282,9 +299,9 @@ fn a_single_vip_must_be_in_the_list_beside_it() {
 fn in_dual_stack_the_first_vip_has_the_primary_family() {
     let platform = |name| {
         format!(
-            "platform: {{{name}: {{apiVIPs: ['fd00::5', 10.0.0.5], ingressVIPs: [10.0.0.7, 'fd00::7']}}}}"
+            "{DUAL_STACK}\nplatform: {{{name}: {{apiVIPs: ['fd00::5', 10.0.0.5], ingressVIPs: [10.0.0.7, 'fd00::7']}}}}"
         )
     };
-    check_on(&platform("baremetal"), DUAL_STACK, &["deny platform.baremetal.apiVIPs: same family"]);
-    check_on(&platform("nutanix"), DUAL_STACK, &[]);
+    check_vips(&platform("baremetal"), &["deny platform.baremetal.apiVIPs: same family"]);
+    check_vips(&platform("nutanix"), &[]);
 }

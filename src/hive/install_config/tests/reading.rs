@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 
-use super::{check, document, parse, validate, validate_document, validate_text};
+use super::{
+    AWS, Purpose, check, check_on, document, parse, validate, validate_document, validate_text,
+};
 use crate::hive::report::assert_findings;
 
 #[test]
@@ -31,7 +33,8 @@ fn an_unknown_key_warns_with_the_nearest_known_one() {
         "networking: {machineNetwrok: []}",
         &["warn networking.machineNetwrok: did you mean machineNetwork?"],
     );
-    check(
+    check_on(
+        AWS,
         "proxy: {httpProxy: 'http://p', no_proxy: a}",
         &["warn proxy.no_proxy: did you mean noProxy?"],
     );
@@ -40,10 +43,7 @@ fn an_unknown_key_warns_with_the_nearest_known_one() {
         &["warn compute[0].replica: did you mean replicas?"],
     );
     check("somethingNew: 1", &["warn somethingNew: unknown key"]);
-    check(
-        "metadata: {name: demo, creationTimestamp: null}\nplatform: {none: {anything: 1}}\npki: {a: 1}",
-        &[],
-    );
+    check("metadata: {name: demo, creationTimestamp: null}\nplatform: {none: {anything: 1}}", &[]);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_flood_of_faults_gives_a_bounded_answer() {
 }
 
 /// The JSON pointer of every value in `value`.
-fn pointers(value: &Value, at: &str) -> Vec<String> {
+pub fn pointers(value: &Value, at: &str) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
         Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), field)).collect(),
         Value::Array(items) => {
@@ -120,7 +120,7 @@ fn a_credential_in_any_field_stays_out_of_the_findings() {
             *spoiled.pointer_mut(&pointer).unwrap() = credential.clone();
             let findings = validate(
                 spoiled.to_string().as_bytes(),
-                None,
+                Purpose::Unknown,
                 Some(br#"{"auths": {"hunter2": "hunter2"}}"#),
             );
             assert!(!format!("{findings:?}").contains("hunter2"), "{pointer}: {findings:?}");
@@ -137,8 +137,8 @@ fn a_password_of_the_wrong_type_is_not_quoted() {
     let findings =
         validate_document(&parse("platform: {vsphere: {password: [hunter2], vcenters: hunter2}}"));
     let expected = [
-        "deny platform.vsphere.password: not a list",
         "deny platform.vsphere.vcenters: not a string",
+        "deny platform.vsphere.password: not a list",
     ];
     assert_findings(&findings, &expected, "wrong types");
     assert!(!format!("{findings:?}").contains("hunter2"));

@@ -12,6 +12,7 @@ use crate::config::hive::Hive;
 use crate::hive::api::{ClusterDeployment, keys};
 use crate::model::finding::Finding;
 use crate::model::patch::Patch;
+use crate::model::text::is_label_value;
 use crate::rules::{Context, Outcome};
 
 /// Judges a creation, an update or a deletion.
@@ -68,13 +69,6 @@ fn labels(deployment: &ClusterDeployment) -> Patch {
     let mut patch = Patch::default();
     patch.set_metadata("labels", &current, &wanted);
     patch
-}
-
-fn is_label_value(value: &str) -> bool {
-    let is_mark = |c: char| "-_.".contains(c);
-    value.len() <= 63
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_mark(c))
-        && value.trim_matches(is_mark) == value
 }
 
 /// An annotation's path as Hive's webhook writes it.

@@ -3,6 +3,8 @@
 //!
 //! Objects are read a page at a time, and only those with findings are kept.
 
+pub mod addresses;
+
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
@@ -15,9 +17,10 @@ use tokio::time::Instant;
 use crate::admission::{Decision, Pipeline, Reported};
 use crate::cluster::{Cluster, api};
 use crate::config::{Config, Mode};
+use crate::model::event::Event;
 use crate::model::finding::Finding;
 use crate::model::meta::MetaOnly;
-use crate::model::resource::Resource;
+use crate::model::resource::{CLUSTER_DEPLOYMENTS, Resource};
 use crate::model::{Key, json};
 use crate::rules::Request;
 use crate::rules::table::{AuditScope, Check, RULES, Rule};
@@ -41,6 +44,8 @@ pub struct Faulted {
     pub key: Key,
     pub uid: String,
     pub findings: Vec<Reported>,
+    /// What the object's owner should be told, as no webhook has.
+    pub events: Vec<Event>,
 }
 
 /// How far the audit of one resource has come.
@@ -77,7 +82,18 @@ impl Audit {
             }
             audit.examined += done;
         }
+        for ((key, uid), findings) in addresses::shared(cluster, config).await? {
+            let resource = CLUSTER_DEPLOYMENTS;
+            audit.faulted.push(Faulted { resource, key, uid, findings, events: Vec::new() });
+        }
         audit.faulted.sort_by(|a, b| (a.resource, &a.key).cmp(&(b.resource, &b.key)));
+        audit.faulted.dedup_by(|later, first| {
+            let is_same = (later.resource, &later.key) == (first.resource, &first.key);
+            if is_same {
+                first.findings.append(&mut later.findings);
+            }
+            is_same
+        });
         Ok(audit)
     }
 
@@ -111,7 +127,7 @@ async fn examine(
     }
     let request = Request::create(resource, &key, object);
     let mut evaluation = pipeline.begin(&request, Instant::now() + PATIENCE);
-    let mut decision = Decision::default();
+    let (mut decision, mut events) = (Decision::default(), Vec::new());
     for &(rule, check) in checks {
         let mode = rule.mode(config, &key.namespace, None);
         if mode == Mode::Off {
@@ -120,9 +136,20 @@ async fn examine(
         let verdict = evaluation.run(check).await.unwrap_or_else(|failure| {
             Finding::warn("", format!("could not be checked: {failure}")).into()
         });
+        if mode >= Mode::Warn {
+            events.extend(event(rule, &verdict.findings));
+        }
         // A report is where a rule in audit mode is meant to be heard.
         decision.add(rule, mode.max(Mode::Warn), verdict);
     }
     let Decision { findings, .. } = decision;
-    (!findings.is_empty()).then_some(Faulted { resource, key, uid: metadata.uid, findings })
+    (!findings.is_empty()).then_some(Faulted { resource, key, uid: metadata.uid, findings, events })
+}
+
+fn event(rule: &Rule, findings: &[Finding]) -> Option<Event> {
+    let reason = rule.audit_event?;
+    let denials = findings.iter().filter(|finding| finding.denies());
+    let details: Vec<_> =
+        denials.map(|finding| Reported::new(rule.name, finding).detail()).collect();
+    (!details.is_empty()).then(|| Event::warning(reason, details.join(". ")))
 }
