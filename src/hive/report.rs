@@ -90,15 +90,17 @@ impl Extend<Finding> for Report {
 /// else (a URL, several words, a long blob) is described instead.
 pub struct Quoted<'a>(pub &'a str);
 
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Quoted<'_> {
+    pub fn is_shown(&self) -> bool {
         let Self(value) = self;
         let plain = |c: char| c.is_ascii_alphanumeric() || "._-:/*".contains(c);
-        if value.len() <= 100 && value.chars().all(plain) && !value.contains("://") {
-            write!(f, "\"{value}\"")
-        } else {
-            f.write_str("the value given")
-        }
+        value.len() <= 100 && value.chars().all(plain) && !value.contains("://")
+    }
+}
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_shown() { write!(f, "\"{}\"", self.0) } else { f.write_str("the value given") }
     }
 }
 

@@ -47,7 +47,9 @@ impl ClusterDomains {
             Change::Delete(key) => self.remove(key),
             Change::Retain(test) => {
                 let gone: Vec<_> = self.domains.keys().filter(|key| !test(key)).cloned().collect();
-                gone.iter().for_each(|key| self.remove(key));
+                for key in &gone {
+                    self.remove(key);
+                }
             }
         }
     }

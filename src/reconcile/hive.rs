@@ -251,8 +251,8 @@ impl Pass<'_> {
         };
         let fields = self.pruned.notice(target, patch, &stored.data);
         for field in &fields {
-            let (kind, path) = (&field.kind, field.path.join("."));
-            let note = format!("The CRD of {kind} has no {path}, so Plimsoll does without it");
+            let (kind, name) = (&field.kind, field.path.join("."));
+            let note = format!("The CRD of {kind} has no {name}, so Plimsoll does without it");
             self.publish(Event::normal("FieldPruned", note));
         }
         self.pruned_for_all.lock().0.extend(fields);

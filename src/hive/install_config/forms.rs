@@ -115,14 +115,17 @@ pub fn one_of(field: &Text, choices: &[&str]) -> Faults {
     fault(&field.path, format!("{value} is not supported; use one of: {choices}"))
 }
 
-/// As [`one_of`], for a list that grows from release to release. Only a slip of case is denied.
+/// As [`one_of`], for a list that grows from release to release. No release adds a slip of case,
+/// or anything but a word.
 pub fn one_of_so_far(field: &Text, choices: &[&str]) -> Faults {
-    if !field.is_set || choices.iter().any(|choice| choice.eq_ignore_ascii_case(field)) {
+    const FEW: usize = 8;
+    let is_word = field.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if !field.is_set || !is_word || choices.iter().any(|it| it.eq_ignore_ascii_case(field)) {
         return one_of(field, choices);
     }
     let advice = match nearest::hint(field, choices.iter().copied()) {
-        hint if hint.is_empty() => format!("; otherwise use one of: {}", choices.join(", ")),
-        hint => hint,
+        hint if choices.len() > FEW && !hint.is_empty() => hint,
+        _ => format!("; otherwise use one of: {}", choices.join(", ")),
     };
     let message = format!("{} is unknown, unless your release adds it{advice}", Quoted(field));
     fault(&field.path, message).warn()
@@ -186,7 +189,8 @@ pub fn refers_to(field: &Text, Names { list, names }: &Names) -> Faults {
     if !field.is_set || names.contains(field.as_str()) {
         return Faults::default();
     }
-    let some: Vec<_> = names.iter().take(5).map(|name| Quoted(name).to_string()).collect();
+    let shown = names.iter().take(5).map(|name| Quoted(name)).filter(Quoted::is_shown);
+    let some: Vec<_> = shown.map(|name| name.to_string()).collect();
     let others =
         if some.is_empty() { String::new() } else { format!(", or use {}", some.join(" or ")) };
     fault(&field.path, format!("{} is not in {list}; add it there{others}", Quoted(field)))

@@ -32,7 +32,7 @@ impl Syntax {
 
     pub fn accepts(&self, text: &str) -> bool {
         match &self.test {
-            Test::Function(test) => test(text),
+            Test::Function(accepts) => accepts(text),
             Test::Pattern(pattern, compiled) => compiled
                 .get_or_init(|| Regex::new(&format!("^(?:{pattern})$")).ok())
                 .as_ref()

@@ -101,7 +101,7 @@ fn platform(platform: &MachinePlatform, report: &mut Report) {
         ("ibmcloud", &platform.ibmcloud, |_, _| {}),
         ("nutanix", &platform.nutanix, nutanix),
         ("openstack", &platform.openstack, |it, block| {
-            block.require("flavor", &it.flavor, "the flavor")
+            block.require("flavor", &it.flavor, "the flavor");
         }),
         ("vsphere", &platform.vsphere, vsphere),
     ];

@@ -127,9 +127,10 @@ impl Paths<'_> {
     }
 
     fn elsewhere(&self, path: &Text, folder: &str) -> Faults {
-        let start = format!("/{}/{folder}/", self.datacenter.trim_matches('/'));
+        let name = self.datacenter.trim_matches('/');
+        let name = if Quoted(name).is_shown() { name } else { "DATACENTER" };
         let message =
-            format!("is not under {}; give its whole path in this datacenter", Quoted(&start));
+            format!("is not under \"/{name}/{folder}/\"; give its whole path in this datacenter");
         fault(&path.path, message).when(self.datacenter.is_set)
     }
 }
