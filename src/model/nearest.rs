@@ -9,10 +9,12 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         return None;
     }
     let typed = typed.to_lowercase();
+    let furthest = |candidate: &str| typed.len().max(candidate.len()).div_ceil(3);
     candidates
         .into_iter()
+        .filter(|candidate| typed.len().abs_diff(candidate.len()) <= furthest(candidate))
         .map(|candidate| (strsim::osa_distance(&typed, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, candidate)| *distance <= typed.len().max(candidate.len()).div_ceil(3))
+        .filter(|(distance, candidate)| *distance <= furthest(candidate))
         .min()
         .map(|(_, candidate)| candidate)
 }

@@ -85,7 +85,7 @@ fn pools<'a, P>(
             role,
             own: pool.and_then(|pool| block(&pool.platform).as_ref()).unwrap_or(default),
             default,
-            disk_ids: disks.filter_map(|disk| disk.id()).collect(),
+            disk_ids: disks.map(|disk| disk.id()).collect(),
         }
     };
     let mut all = vec![

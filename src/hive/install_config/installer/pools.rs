@@ -52,7 +52,9 @@ fn any_pool(pool: &Pool, config: &InstallConfig) -> Faults {
         let fits = move |other| other == kind || (kind, other) == (Kind::PowerVc, Kind::OpenStack);
         pool.platform.kinds().filter(move |&other| !fits(other)).map(move |other| {
             let message = format!("the cluster's platform is {kind}; remove this block");
+            // The installer overlooks these two.
             fault(&format!("{}.{other}", pool.platform.path), message)
+                .warn_if(matches!(other, Kind::Nutanix | Kind::PowerVc))
         })
     });
     table([

@@ -67,8 +67,8 @@ pub struct Machines<'a, P> {
     /// If the pool has none, this is `default` too.
     pub own: &'a Field<P>,
     pub default: &'a Field<P>,
-    /// The `platformDiskID` of each entry of the pool's `diskSetup`.
-    pub disk_ids: Vec<&'a Text>,
+    /// The `platformDiskID` of each entry of the pool's `diskSetup`, if its type is known.
+    pub disk_ids: Vec<Option<&'a Text>>,
 }
 
 impl<'a, P> Machines<'a, P> {
@@ -107,7 +107,10 @@ impl Gates<'_> {
     }
 
     fn lists(self, gate: &str) -> bool {
-        let mut settings = self.feature_gates.iter().filter_map(|entry| entry.split_once('='));
+        // Several times what OpenShift has. The list is read once for each gated field.
+        const MAX_GATES: usize = 500;
+        let entries = self.feature_gates.iter().take(MAX_GATES);
+        let mut settings = entries.filter_map(|entry| entry.split_once('='));
         self.feature_set.is("CustomNoUpgrade")
             && settings.any(|(name, value)| name == gate && TRUE.contains(&value))
     }

@@ -110,7 +110,8 @@ pub fn check(vsphere: &VSphere, pools: &[Machines<Pool>], cluster: &Cluster) -> 
         one_of(&vsphere.disk_type, &["thin", "thick", "eagerZeroedThick"]),
         inventory,
         node_networking(vsphere, cluster),
-        hosts(&vsphere.hosts, &names, cluster).when(vsphere.hosts.is_set),
+        // The agent-based installer does not look at these.
+        hosts(&vsphere.hosts, &names, cluster).when(vsphere.hosts.is_set).warn_if(cluster.is_bare),
         table(pools.iter().map(|it| pool::check(it, &names, cluster))),
     ])
 }
@@ -146,8 +147,9 @@ fn failure_domains(vsphere: &VSphere, cluster: &Cluster) -> Faults {
             .entry(vcenter.server.as_str())
             .or_insert_with(|| Names::of(&list.path, list.iter()));
     }
+    // Only recent releases compare the two.
     let inventory = |server: &Text, datacenter: &Text| {
-        table(datacenters.get(server.as_str()).map(|known| refers_to(datacenter, known)))
+        table(datacenters.get(server.as_str()).map(|known| refers_to(datacenter, known))).warn()
     };
 
     if !domains.is_set {
@@ -159,7 +161,8 @@ fn failure_domains(vsphere: &VSphere, cluster: &Cluster) -> Faults {
             resource_pool: &vsphere.resource_pool,
         };
         let old_topology = table([
-            paths.check(vsphere.is_old_user_provisioned()),
+            paths.are_given(vsphere.is_old_user_provisioned()),
+            paths.agree(),
             table(vcenters.first().map(|first| inventory(&first.server, datacenter))),
         ]);
         // The agent-based installer does not look at these.
@@ -175,8 +178,6 @@ fn failure_domains(vsphere: &VSphere, cluster: &Cluster) -> Faults {
         (&vsphere.v_center.path, vec![&vsphere.v_center])
     };
     let servers = Names::of(list, servers);
-    // With no `vcenters`, the old keys stand in for what a failure domain leaves out.
-    let old_datacenter = (!vcenters.is_set).then_some(datacenter);
     let zones = domains.iter().filter(|domain| domain.zone.is_set);
     table([
         unique(domains.iter().map(|domain| &domain.name)),
@@ -184,10 +185,12 @@ fn failure_domains(vsphere: &VSphere, cluster: &Cluster) -> Faults {
         each(domains, |domain| {
             let topology = &domain.topology;
             table([
-                required(&domain.server, "one of vcenters").when(vcenters.is_set),
+                required(&domain.server, "one of vcenters")
+                    .when(vcenters.is_set)
+                    .warn_if(vsphere.v_center.is_set),
                 refers_to(&domain.server, &servers),
                 inventory(&domain.server, &topology.datacenter),
-                domain.check(old_datacenter, vsphere.is_old_user_provisioned(), cluster),
+                domain.check(vsphere, cluster),
                 excludes(&topology.template, &vsphere.image).warn(),
             ])
         }),
@@ -232,7 +235,7 @@ fn hosts(hosts: &List<Host>, domains: &Names, cluster: &Cluster) -> Faults {
         table([
             required(&host.role, "bootstrap, control-plane or compute"),
             one_of(&host.role, &roles.map(|(role, _)| role)),
-            refers_to(&host.failure_domain, domains),
+            failure_domain::named_by(&host.failure_domain, domains),
             required(ip_addrs, "the host's addresses"),
             each(ip_addrs, |address| spelt(address, &CIDR)),
             matches(gateway, &IP),

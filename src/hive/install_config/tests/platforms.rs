@@ -98,6 +98,14 @@ fn what_the_agent_based_installer_does_without_is_denied_under_hive() {
                 "deny compute[0].platform.vsphere.zones[0]: not in",
             ],
         ),
+        (
+            "vsphere",
+            "platform.vsphere.hosts[0].role",
+            &[
+                "deny platform.vsphere.hosts: has 0 with the role bootstrap",
+                "deny platform.vsphere.hosts[0].role: is required",
+            ],
+        ),
         ("nutanix", "platform.nutanix.prismCentral.password", &[]),
     ] {
         let mut document = valid(platform);

@@ -241,10 +241,12 @@ fn data_disks(machines: &Machines<Pool>, cluster: &Cluster) -> Faults {
         unique_by(
             disks.iter().filter(|disk| disk.lun.is_written).map(|disk| (&disk.lun, *disk.lun)),
         ),
-        table(disks.iter().zip(ids).map(|(disk, id)| {
-            fault(&disk.name_suffix.path, format!("must be {}, as {} is", Quoted(id), id.path))
-                .when(!disk.name_suffix.is(id))
-        })),
+        table(disks.iter().zip(ids).filter_map(|(disk, id)| Some((disk, (*id)?))).map(
+            |(disk, id)| {
+                fault(&disk.name_suffix.path, format!("must be {}, as {} is", Quoted(id), id.path))
+                    .when(!disk.name_suffix.is(id))
+            },
+        )),
     ]);
     table([
         cluster.gates.preview(disks, "AzureMultiDisk"),

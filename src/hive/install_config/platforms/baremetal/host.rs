@@ -90,13 +90,10 @@ pub fn bmc_endpoint(address: &str) -> Option<String> {
 
 pub fn check_all(hosts: &List<Host>, needs_virtual_media: bool, cluster: &Cluster) -> Faults {
     let by_validation = table([
-        // The agent-based installer finds its hosts by itself.
         required(hosts, "the machines to install on, unless this is for the agent-based installer")
-            .or(enough(hosts, cluster.replicas))
-            .warn_if(cluster.is_bare),
-        each(hosts, |host| required(&host.name, "the host")).warn_if(cluster.is_bare),
-        each(hosts, |host| required(&host.boot_mac, "the MAC address that it boots from"))
-            .warn_if(cluster.is_bare),
+            .or(enough(hosts, cluster.replicas)),
+        each(hosts, |host| required(&host.name, "the host")),
+        each(hosts, |host| required(&host.boot_mac, "the MAC address that it boots from")),
         unique(hosts.iter().map(|host| &host.name)),
         unique(hosts.iter().map(|host| &host.boot_mac)),
         each(hosts, |host| settings(host)),
@@ -107,7 +104,9 @@ pub fn check_all(hosts: &List<Host>, needs_virtual_media: bool, cluster: &Cluste
         each(hosts, |host| matches(&host.boot_mac, &MAC)),
         each(hosts, |host| bmc(&host.bmc, needs_virtual_media)),
     ]);
-    table([by_validation, in_a_later_stage.warn()]).when(cluster.has_machine_api)
+    // The agent-based installer finds its hosts by itself.
+    table([by_validation.warn_if(cluster.is_bare), in_a_later_stage.warn()])
+        .when(cluster.has_machine_api)
 }
 
 /// A host with no role takes any place that is left.

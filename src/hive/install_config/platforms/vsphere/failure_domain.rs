@@ -2,13 +2,17 @@
 
 use serde::Deserialize;
 
+use super::VSphere;
 use crate::hive::install_config::field::{Text, Texts};
 use crate::hive::install_config::forms::{
-    Faults, at_most, each, fault, needs, one_of, required, spelt, table,
+    Faults, Names, at_most, each, fault, needs, one_of, refers_to, required, spelt, table,
 };
 use crate::hive::install_config::platforms::cluster::Cluster;
 use crate::hive::install_config::syntax::Syntax;
 use crate::hive::report::Quoted;
+
+/// Far beyond a vCenter's names. An inherited path is read once for each failure domain.
+const LONGEST_PATH: usize = 1024;
 
 static TAG_ID: Syntax = Syntax::pattern(
     "a tag's ID, of the form urn:vmomi:InventoryServiceTag:UUID:GLOBAL",
@@ -43,21 +47,23 @@ pub struct Topology {
 }
 
 impl FailureDomain {
-    pub fn check(
-        &self,
-        old_datacenter: Option<&Text>,
-        is_user_provisioned: bool,
-        cluster: &Cluster,
-    ) -> Faults {
+    pub fn check(&self, vsphere: &VSphere, cluster: &Cluster) -> Faults {
         let Self { topology, region_type, zone_type, .. } = self;
         let Topology { datacenter, networks, .. } = topology;
+        let old = &vsphere.datacenter;
+        let inherits_datacenter = !vsphere.vcenters.is_set && old.len() <= LONGEST_PATH;
         let paths = Paths {
-            datacenter: old_datacenter.map_or(datacenter, |old| datacenter.or(old)),
+            datacenter: if inherits_datacenter { datacenter.or(old) } else { datacenter },
             compute_cluster: &topology.compute_cluster,
             datastore: &topology.datastore,
             folder: &topology.folder,
             resource_pool: &topology.resource_pool,
         };
+        let is_user_provisioned = vsphere.is_old_user_provisioned();
+        let complete = table([
+            paths.are_given(is_user_provisioned),
+            required(networks, "the machines' port group").when(!is_user_provisioned),
+        ]);
         table([
             required(&self.name, "the failure domain"),
             required(&self.region, "its tag in the category openshift-region"),
@@ -72,14 +78,20 @@ impl FailureDomain {
             )
             .warn()),
             needs(zone_type, &topology.host_group).when(zone_type.is("HostGroup")),
-            paths.check(is_user_provisioned),
-            required(networks, "the machines' port group").when(!is_user_provisioned),
+            // Release 4.12 takes what is left out from the old keys.
+            complete.warn_if(old.is_set),
+            paths.agree(),
             at_most(networks, 10).warn(),
             cluster.gates.released(networks, "VSphereMultiNetworks").when(networks.len() > 1),
             at_most(&topology.tag_ids, 10).warn(),
             each(&topology.tag_ids, |id| spelt(id, &TAG_ID)),
         ])
     }
+}
+
+/// The installer makes up a failure domain of its own for the old keys.
+pub fn named_by(field: &Text, domains: &Names) -> Faults {
+    refers_to(field, domains).when(!field.is("generated-failure-domain"))
 }
 
 /// Where the machines go. A failure domain says so, or else the old keys do.
@@ -92,14 +104,22 @@ pub struct Paths<'a> {
 }
 
 impl Paths<'_> {
-    pub fn check(&self, is_user_provisioned: bool) -> Faults {
+    pub fn are_given(&self, is_user_provisioned: bool) -> Faults {
+        table([
+            required(self.datacenter, "the datacenter"),
+            required(self.datastore, "the datastore"),
+            required(self.compute_cluster, "the compute cluster").when(!is_user_provisioned),
+        ])
+    }
+
+    pub fn agree(&self) -> Faults {
         let Self { datacenter, compute_cluster: cluster, resource_pool: pool, .. } = *self;
         let (pool_datacenter, in_host) = split(pool, "host").unwrap_or_default();
         let pool_cluster = in_host.split_once('/').map(|(cluster, _)| cluster);
+        // A cluster that is only named may be in a folder.
+        let is_in_cluster = cluster.contains(pool_cluster.unwrap_or_default())
+            || in_host.split('/').any(|step| cluster.is(step));
         table([
-            required(datacenter, "the datacenter"),
-            required(self.datastore, "the datastore"),
-            required(cluster, "the compute cluster").when(!is_user_provisioned),
             self.in_datacenter(self.datastore, "datastore"),
             self.in_datacenter(self.folder, "vm"),
             self.in_datacenter(cluster, "host"),
@@ -111,7 +131,7 @@ impl Paths<'_> {
                     &pool.path,
                     format!("is outside the cluster {}; use one of its pools", Quoted(cluster)),
                 )
-                .when(cluster.is_set && !cluster.contains(pool_cluster.unwrap_or_default()))),
+                .when(cluster.is_set && !is_in_cluster)),
         ])
     }
 

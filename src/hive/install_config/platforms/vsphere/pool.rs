@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
+use super::failure_domain;
 use crate::hive::dns;
 use crate::hive::install_config::field::{Field, List, Text, Texts};
 use crate::hive::install_config::forms::{
-    Faults, Names, at_most, each, fault, one_of_so_far, range, refers_to, required, spelt, table,
-    unique,
+    Faults, Names, at_most, each, fault, one_of_so_far, range, required, spelt, table, unique,
 };
 use crate::hive::install_config::platforms::cluster::{Cluster, Machines, Role};
 use crate::hive::install_config::syntax::Syntax;
@@ -60,10 +60,7 @@ pub fn check(machines: &Machines<Pool>, domains: &Names, cluster: &Cluster) -> F
     let uneven = format!(
         "{total} is no multiple of coresPerSocket, {per_socket}; change one (each is {DEFAULT_CORES} by default)"
     );
-    // A name that the installer makes up for the old keys.
-    let zone = |it: &Text| {
-        refers_to(it, domains).when(!it.is("generated-failure-domain")).or(spelt(it, &ZONE))
-    };
+    let zone = |it: &Text| failure_domain::named_by(it, domains).or(spelt(it, &ZONE));
     table([
         range(cpus, 0..),
         range(cores_per_socket, 0..),
