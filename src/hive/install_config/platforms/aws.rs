@@ -51,7 +51,7 @@ pub struct Aws {
     hosted_zone_role: Text,
     user_tags: Field<BTreeMap<String, String>>,
     propagate_user_tags: bool,
-    _experimental_propagate_user_tags: bool,
+    _experimental_propagate_user_tags: Field<bool>,
     service_endpoints: List<ServiceEndpoint>,
     lb_type: Text,
     #[serde(rename = "userProvisionedDNS")]
