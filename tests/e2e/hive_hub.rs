@@ -73,7 +73,8 @@ fn pools_are_checked_and_a_twin_is_warned_of_until_the_first_is_gone() {
     let patch =
         |yaml| cluster.kubectl("patch machinepool demo-infra --type=merge --patch").arg(yaml);
     patch("spec: {replicas: 2}").succeeds();
-    patch("spec: {replicas: -1}").fails_with("spec.replicas: must not be negative");
+    patch("spec: {autoscaling: {minReplicas: 1, maxReplicas: 2}}")
+        .fails_with("spec.replicas: cannot go with autoscaling");
     patch("spec: {platform: {gcp: {type: e2-medium}}}").fails_with("gcp.type: cannot be changed");
 
     cluster.apply(deployment("{}"));

@@ -53,6 +53,8 @@ fn older_hub() -> Hub {
         }
     });
     cluster.apply(fixture("hive-controller/inputs.yaml"));
+    // A provision is deleted in the foreground.
+    cluster.start_controllers(&["garbagecollector"]);
     Hub { cluster }
 }
 
