@@ -5,9 +5,9 @@ pub mod cluster_deployment;
 pub mod duplicate_cluster;
 pub mod install_config;
 pub mod machine_pool;
-#[cfg(test)]
-mod pool_tests;
 pub mod release_signature;
+#[cfg(test)]
+mod tests;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
