@@ -41,14 +41,6 @@ impl Report {
         }
     }
 
-    /// Denies a `value` that is set and is none of `choices`.
-    pub fn one_of(&mut self, field: impl Into<String>, value: &str, choices: &[&str]) {
-        if !value.is_empty() && !choices.contains(&value) {
-            let choices = choices.join(", ");
-            self.deny(field, format!("{} is not supported; use one of: {choices}", Quoted(value)));
-        }
-    }
-
     /// Whether anything has been denied so far.
     pub fn denies(&self) -> bool {
         !self.denials.is_empty()

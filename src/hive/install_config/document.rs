@@ -15,7 +15,7 @@ const DEFAULT_REPLICAS: usize = 3;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct InstallConfig {
-    pub api_version: String,
+    pub api_version: Text,
     pub metadata: Metadata,
     pub base_domain: String,
     pub networking: Networking,
@@ -27,12 +27,12 @@ pub struct InstallConfig {
     pub ssh_key: String,
     pub fips: bool,
     pub additional_trust_bundle: String,
-    pub additional_trust_bundle_policy: String,
+    pub additional_trust_bundle_policy: Text,
     pub image_content_sources: Vec<MirrorSet>,
     pub image_digest_sources: Vec<MirrorSet>,
-    pub publish: String,
+    pub publish: Text,
     pub operator_publishing_strategy: Option<OperatorPublishing>,
-    pub credentials_mode: String,
+    pub credentials_mode: Text,
     pub feature_set: Text,
     pub feature_gates: Texts,
     pub capabilities: Field<Capabilities>,
@@ -215,8 +215,8 @@ pub struct MirrorSet {
 
 #[derive(Deserialize)]
 pub struct OperatorPublishing {
-    pub apiserver: String,
-    pub ingress: String,
+    pub apiserver: Text,
+    pub ingress: Text,
 }
 
 #[derive(Deserialize)]

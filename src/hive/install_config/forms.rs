@@ -223,10 +223,11 @@ pub fn zones_in(zones: &List<String>, region: &Text) -> Faults {
 
 /// A cloud gains regions between releases, so this only warns. `known` is separated by spaces.
 pub fn known_region(region: &Text, known: &str) -> Faults {
+    if !region.is_set || known.split(' ').any(|name| region.is(name)) {
+        return Faults::default();
+    }
     let hint = nearest::hint(region, known.split(' '));
     let message =
         format!("{} is not a region that Plimsoll knows, unless it is new{hint}", Quoted(region));
-    fault(&region.path, message)
-        .when(region.is_set && !known.split(' ').any(|name| region.is(name)))
-        .warn()
+    fault(&region.path, message).warn()
 }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::{IpNet, Ipv4Net};
 
 use super::document::{ClusterNetwork, InstallConfig, Networking};
-use super::syntax::parse_cidr;
+use super::syntax::{overlap, parse_cidr};
 use crate::hive::report::{Quoted, Report};
 
 /// An IPv4 network that is known to be well-formed.
@@ -65,7 +65,7 @@ impl Network {
     }
 
     pub fn overlaps(&self, other: IpNet) -> bool {
-        self.cidr.contains(&other) || other.contains(&self.cidr)
+        overlap(self.cidr, other)
     }
 
     /// How many nodes get a subnet from this cluster network, if its `hostPrefix` makes sense.

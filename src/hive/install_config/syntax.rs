@@ -65,6 +65,10 @@ pub fn parse_cidr(text: &str) -> Option<IpNet> {
     IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()
 }
 
+pub fn overlap(a: IpNet, b: IpNet) -> bool {
+    a.contains(&b) || b.contains(&a)
+}
+
 /// In any of the notations that Go reads: `52:54:00:..`, `52-54-00-..`, `5254.00..` or bare digits.
 pub fn parse_mac(text: &str) -> Option<[u8; 6]> {
     let digits =
@@ -76,10 +80,18 @@ pub fn parse_mac(text: &str) -> Option<[u8; 6]> {
     hex::decode(digits).ok()?.try_into().ok()
 }
 
-/// The path of a cloud service's URL, if that is HTTPS and has no query. The scheme may be left out.
+/// Parses a URL whose scheme may be left out.
+pub fn parse_url(text: &str, default_scheme: &str) -> Option<Url> {
+    if text.contains("://") {
+        Url::parse(text).ok()
+    } else {
+        Url::parse(&format!("{default_scheme}://{text}")).ok()
+    }
+}
+
+/// The path of a cloud service's URL, if that is HTTPS and has no query.
 pub fn service_path(text: &str) -> Option<String> {
-    let scheme = if text.contains("://") { "" } else { "https://" };
-    let url = Url::parse(&format!("{scheme}{text}")).ok()?;
+    let url = parse_url(text, "https")?;
     // `Url` repairs what a browser would, where the installer's parser refuses it.
     let is_strict = !text.contains([' ', '\\', '\t', '\n']) && !text.contains(":///");
     (is_strict && url.scheme() == "https" && url.query().is_none()).then(|| url.path().to_owned())

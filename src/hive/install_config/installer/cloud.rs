@@ -1,6 +1,7 @@
 //! The choice of platform, and the settings that depend on it.
 
 use crate::hive::install_config::document::InstallConfig;
+use crate::hive::install_config::forms::one_of;
 use crate::hive::install_config::platform::Kind;
 use crate::hive::install_config::platforms::azure::Azure;
 use crate::hive::report::Report;
@@ -25,16 +26,15 @@ pub fn check(config: &InstallConfig, report: &mut Report) {
 
 fn publish(config: &InstallConfig, report: &mut Report) {
     const STRATEGY: &str = "operatorPublishingStrategy";
-    report.one_of("publish", &config.publish, &["External", "Internal", "Mixed"]);
-    match (config.publish == "Mixed", &config.operator_publishing_strategy) {
+    report.extend(one_of(&config.publish, &["External", "Internal", "Mixed"]));
+    match (config.publish.is("Mixed"), &config.operator_publishing_strategy) {
         (true, None) => report.deny("publish", format!("Mixed needs {STRATEGY}; add it")),
         (false, Some(_)) => report.deny(STRATEGY, "goes only with publish: Mixed"),
         (true, Some(strategy)) => {
-            for (key, value) in [("apiserver", &strategy.apiserver), ("ingress", &strategy.ingress)]
-            {
-                report.one_of(format!("{STRATEGY}.{key}"), value, &["External", "Internal"]);
+            for side in [&strategy.apiserver, &strategy.ingress] {
+                report.extend(one_of(side, &["External", "Internal"]));
             }
-            if strategy.apiserver == "Internal" && strategy.ingress == "Internal" {
+            if strategy.apiserver.is("Internal") && strategy.ingress.is("Internal") {
                 report.deny(
                     "publish",
                     "the API server and ingress are both Internal; use publish: Internal",
@@ -54,7 +54,7 @@ fn publish_on(kind: Kind, config: &InstallConfig, report: &mut Report) {
     if !supported {
         report.deny(
             "publish",
-            format!("{} is not supported on platform {kind}; use External", config.publish),
+            format!("{} is not supported on platform {kind}; use External", *config.publish),
         );
     }
 }
@@ -76,5 +76,5 @@ fn credentials_mode(kind: Kind, config: &InstallConfig, report: &mut Report) {
             return;
         }
     };
-    report.one_of("credentialsMode", &config.credentials_mode, modes);
+    report.extend(one_of(&config.credentials_mode, modes));
 }

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use ssh_key::{Algorithm, PublicKey};
 
 use crate::hive::install_config::document::InstallConfig;
+use crate::hive::install_config::forms::one_of;
 use crate::hive::report::Report;
 
 pub fn check(config: &InstallConfig, report: &mut Report) {
@@ -17,11 +18,7 @@ pub fn check(config: &InstallConfig, report: &mut Report) {
     {
         report.deny("additionalTrustBundle", problem);
     }
-    report.one_of(
-        "additionalTrustBundlePolicy",
-        &config.additional_trust_bundle_policy,
-        &["Proxyonly", "Always"],
-    );
+    report.extend(one_of(&config.additional_trust_bundle_policy, &["Proxyonly", "Always"]));
 }
 
 fn ssh_keys(config: &InstallConfig, report: &mut Report) {

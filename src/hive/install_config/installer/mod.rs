@@ -19,6 +19,7 @@ mod vips;
 pub use keys::{check_pull_secret, names_no_registry};
 
 use super::document::InstallConfig;
+use super::forms::one_of;
 use super::networks::Networks;
 use crate::hive::report::Report;
 
@@ -27,7 +28,7 @@ pub fn check(config: &InstallConfig, is_bare: bool, report: &mut Report) {
     if config.api_version.is_empty() {
         report.deny("apiVersion", "is required: set it to v1");
     }
-    report.one_of("apiVersion", &config.api_version, &["v1", "v1beta3", "v1beta4"]);
+    report.extend(one_of(&config.api_version, &["v1", "v1beta3", "v1beta4"]));
 
     let networks = Networks::resolve(config, report);
     networking::check(config, &networks, report);

@@ -61,8 +61,8 @@ fn cluster<'a>(config: &'a InstallConfig, networks: &Networks, is_bare: bool) ->
     Cluster {
         is_bare,
         publish: &config.publish,
-        has_private_ingress: config.publish == "Internal"
-            || strategy.any(|it| it.ingress == "Internal"),
+        has_private_ingress: config.publish.is("Internal")
+            || strategy.any(|it| it.ingress.is("Internal")),
         credentials_mode: &config.credentials_mode,
         machine_networks: networks
             .is_complete(machine)

@@ -6,6 +6,7 @@ use crate::hive::install_config::document::InstallConfig;
 use crate::hive::install_config::field::{Text, Texts};
 use crate::hive::install_config::networks::{Networks, Role};
 use crate::hive::install_config::platform::{Kind, Platform};
+use crate::hive::install_config::syntax::parse_ip;
 use crate::hive::report::{Quoted, Report};
 
 /// One list of virtual IPs, with the single one that older files give in its place.
@@ -92,9 +93,9 @@ impl<'a> Vips<'a> {
         }
         let mut addresses = Vec::new();
         for text in texts {
-            match text.parse::<IpAddr>() {
-                Ok(address) => addresses.push(address.to_canonical()),
-                Err(_) => report.deny(field, format!("{} is not an IP address", Quoted(text))),
+            match parse_ip(text) {
+                Some(address) => addresses.push(address),
+                None => report.deny(field, format!("{} is not an IP address", Quoted(text))),
             }
         }
         if addresses.len() == texts.len() {

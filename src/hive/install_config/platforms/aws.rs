@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::cluster::{Cluster, IP_FAMILIES, Machines, Role, SWITCH, is_dual_stack};
+use super::service_endpoints::{self, ServiceEndpoint};
 use crate::hive::install_config::field::{Field, List, Text, Texts};
 use crate::hive::install_config::forms::{
     Faults, at_most, each, excludes, fault, known_region, needs, one_of, one_of_so_far, only_with,
@@ -75,12 +76,6 @@ struct Subnet {
 #[derive(Deserialize)]
 struct SubnetRole {
     r#type: Text,
-}
-
-#[derive(Deserialize)]
-struct ServiceEndpoint {
-    name: Text,
-    url: Text,
 }
 
 #[derive(Deserialize)]
@@ -157,9 +152,7 @@ pub fn check(aws: &Aws, pools: &[Machines<Pool>], cluster: &Cluster) -> Faults {
         excludes(&aws.subnets, &aws.vpc.subnets),
         unique(aws.subnets.iter()).warn(),
         subnets(&aws.vpc.subnets, cluster),
-        unique(aws.service_endpoints.iter().map(|endpoint| &endpoint.name)),
-        each(&aws.service_endpoints, |it| required(&it.name, "the service").warn()),
-        each(&aws.service_endpoints, |it| spelt(&it.url, &SERVICE_URL)),
+        service_endpoints::check(&aws.service_endpoints, |url| spelt(url, &SERVICE_URL)),
         at_most(&aws.user_tags, 25).warn(),
         table(aws.user_tags.iter().map(|(key, value)| tag(aws, key, value))),
         one_of_so_far(ip_family, IP_FAMILIES),

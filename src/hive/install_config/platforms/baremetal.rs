@@ -16,7 +16,9 @@ use crate::hive::install_config::field::{List, Text, Texts};
 use crate::hive::install_config::forms::{
     Faults, each, fault, matches, old_spelling, one_of, spelt, table,
 };
-use crate::hive::install_config::syntax::{CIDR, IP, MAC, Syntax, parse_cidr, parse_ip, parse_mac};
+use crate::hive::install_config::syntax::{
+    CIDR, IP, MAC, Syntax, overlap, parse_cidr, parse_ip, parse_mac,
+};
 
 const DEFAULT_PROVISIONING_NETWORK: &str = "172.22.0.0/24";
 
@@ -138,7 +140,7 @@ fn provisioning_network(metal: &BareMetal, cluster: &Cluster) -> Faults {
     };
     let is_managed = mode.is("Managed") || !mode.is_set && !metal.has_external_dhcp;
     let mut machine_networks = cluster.machine_networks.iter().flatten();
-    let overlap = machine_networks.find(|it| it.contains(&network) || network.contains(*it));
+    let overlapping = machine_networks.find(|other| overlap(network, **other));
     let [cluster_ip, ..] = metal.addresses();
     let is_taken = |address| {
         let is_edge = address == network.network() || address == network.broadcast();
@@ -150,7 +152,7 @@ fn provisioning_network(metal: &BareMetal, cluster: &Cluster) -> Faults {
             .when(network != network.trunc()),
         fault(&cidr.path, format!("{network} is too large for DHCP; use /64 or less of it"))
             .when(is_managed && network.addr().is_ipv6() && network.prefix_len() < 64),
-        table(overlap.map(|other| {
+        table(overlapping.map(|other| {
             fault(
                 &cidr.path,
                 format!("{network} overlaps machine network {other}; move one of them"),

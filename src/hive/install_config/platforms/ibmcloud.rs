@@ -3,9 +3,10 @@
 use serde::Deserialize;
 
 use super::cluster::Machines;
+use super::service_endpoints::{self, ServiceEndpoint};
 use crate::hive::install_config::field::{Field, List, Text, Texts};
 use crate::hive::install_config::forms::{
-    Faults, each, either, fault, matches, needs, required, spelt, table, unique, zones_in,
+    Faults, each, either, fault, matches, needs, required, spelt, table, zones_in,
 };
 use crate::hive::install_config::syntax::{Syntax, service_path};
 use crate::hive::report::Quoted;
@@ -31,12 +32,6 @@ pub struct IbmCloud {
     service_endpoints: List<ServiceEndpoint>,
     _resource_group_name: String,
     _network_resource_group_name: String,
-}
-
-#[derive(Deserialize)]
-struct ServiceEndpoint {
-    name: Text,
-    url: Text,
 }
 
 #[derive(Deserialize)]
@@ -72,11 +67,9 @@ pub fn check(ibm: &IbmCloud, pools: &[Machines<Pool>]) -> Faults {
         )
         .when(subnets.iter().any(|list| list.is_written))
         .warn()),
-        unique(ibm.service_endpoints.iter().map(|endpoint| &endpoint.name)),
-        each(&ibm.service_endpoints, |it| required(&it.name, "the service").warn()),
         // Which paths are taken has changed between releases.
-        each(&ibm.service_endpoints, |it| {
-            spelt(&it.url, &SERVICE_URL).warn_if(service_path(&it.url).is_some())
+        service_endpoints::check(&ibm.service_endpoints, |url| {
+            spelt(url, &SERVICE_URL).warn_if(service_path(url).is_some())
         }),
         table(pools.iter().map(|pool| machine_pool(ibm, pool.own))),
     ])

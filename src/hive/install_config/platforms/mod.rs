@@ -11,4 +11,5 @@ pub mod ibmcloud;
 pub mod nutanix;
 pub mod on_premises;
 pub mod openstack;
+mod service_endpoints;
 pub mod vsphere;

@@ -10,7 +10,7 @@ use crate::hive::install_config::forms::{
     Faults, each, fault, matches, one_of, required, table, unique,
 };
 use crate::hive::install_config::platforms::cluster::{Cluster, Replicas};
-use crate::hive::install_config::syntax::{MAC, Syntax};
+use crate::hive::install_config::syntax::{MAC, Syntax, parse_url};
 
 const ROLES: [&str; 3] = ["master", "arbiter", "worker"];
 const DRIVERS: [&str; 14] = [
@@ -77,8 +77,7 @@ struct RootDeviceHints {
 
 /// An address with no scheme is IPMI's.
 fn bmc_url(address: &str) -> Option<Url> {
-    let scheme = if address.contains("://") { "" } else { "ipmi://" };
-    Url::parse(&format!("{scheme}{address}")).ok().filter(Url::has_host)
+    parse_url(address, "ipmi").filter(Url::has_host)
 }
 
 /// What tells one BMC from another, whatever the driver, and with no credentials.
