@@ -11,7 +11,6 @@ use super::output;
 use super::state::USUAL_NAMESPACE;
 use crate::config::Config;
 use crate::driver::ensure_valid;
-use crate::driver::json;
 use crate::driver::managed::package::{CLIENT_SIDE_APPLY_BYTES, Entry, package};
 use crate::driver::managed::{self, Assets, ManagedDriver, Unset, helm};
 use crate::driver::object::Part;
@@ -19,7 +18,7 @@ use crate::hooks::{ClusterInfo, Facts, Variables};
 use crate::input::manifests::Document;
 use crate::input::vendor;
 use crate::model::ObjectId;
-use crate::model::json::decode_value;
+use crate::model::json::{self, decode_value};
 use crate::model::resource::{MANAGED_DRIVERS, SECRETS};
 use crate::model::text::{is_object_name, some_of};
 

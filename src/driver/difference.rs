@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::json::{self, items};
+use crate::model::json::{self, items};
 
 const SHOWN_FIELDS: [&str; 14] = [
     "cpu",

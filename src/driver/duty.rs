@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::image;
-use super::json::{items, text};
+use crate::model::json::{items, text};
 
 const CONTAINERS: &str = "/spec/template/spec/containers";
 const SIDECARS: [&str; 4] = ["provisioner", "attacher", "resizer", "snapshotter"];

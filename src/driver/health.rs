@@ -2,9 +2,9 @@
 
 use kube::api::DynamicObject;
 
-use super::json::at;
 use super::object::Part;
 use crate::model::ObjectId;
+use crate::model::json::at;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {

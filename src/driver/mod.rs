@@ -13,7 +13,6 @@ pub mod duty;
 pub mod health;
 pub mod ibm;
 pub mod image;
-pub mod json;
 pub mod managed;
 pub mod object;
 pub mod observation;

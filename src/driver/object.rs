@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::{self, text};
+use crate::model::json::{self, text};
 use crate::model::resource::{Resource, SERVICE_ACCOUNTS, group_of};
 use crate::model::{Key, ObjectId};
 

@@ -10,8 +10,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::json::{self, LABELS};
 use super::object::LiveExt;
+use crate::model::json::{self, LABELS};
 use crate::model::resource::{HOST_DEFINERS, IBM_BLOCK_CSIS, MANAGED_DRIVERS, Resource};
 use crate::model::{Key, ObjectId};
 

@@ -6,8 +6,8 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::health::is_observed;
-use super::json::{self, at, items, text};
 use super::object::LiveExt;
+use crate::model::json::{self, at, items, text};
 
 /// Few CSI controllers have a readiness probe, so a pod that crashes is ready between its start and
 /// its crash, and that can finish a rollout. One that has been ready for this long has started.

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::{items, text};
 use super::pods;
+use crate::model::json::{items, text};
 use crate::model::resource::{PODS, Resource, VOLUMES};
 
 const ATTACHMENTS: &Resource =

@@ -52,10 +52,10 @@ mod tests {
     use super::*;
     use crate::config::drivers::Ibm;
     use crate::driver::ibm::{Install, Site};
-    use crate::driver::json;
     use crate::driver::object::stored;
     use crate::driver::owner::DriverKind;
     use crate::model::Key;
+    use crate::model::json;
 
     /// The kinds that tenant/x owns, of what the operator made for x in `namespace`, after an `edit`.
     fn kinds(namespace: &str, edit: impl Fn(&mut Value)) -> Vec<String> {

@@ -23,12 +23,11 @@ use serde_json::{Value, json};
 
 pub use self::check::misplaced;
 use self::spec::{BlockCsi, Component, HostDefiner};
-use super::json;
 use super::object::DriverManifest;
 use super::owner::{DriverKind, Owner};
 use crate::config::drivers::Ibm;
 use crate::model::change::Change;
-use crate::model::json::{DecodeError, decode_value};
+use crate::model::json::{self, DecodeError, decode_value};
 use crate::model::meta::{Meta, MetaOnly};
 use crate::model::{Key, ObjectId};
 use crate::snapshot::Snapshot;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::spec::{self, BlockCsi, Component, Definer, Stock};
 use super::{DRIVER, Site};
-use crate::driver::json;
+use crate::model::json;
 
 pub const TOPOLOGY_FLAG: &str = "--feature-gates=Topology=true";
 pub const WORKER_FLAGS: [&str; 2] = ["--worker-threads=", "--workers="];

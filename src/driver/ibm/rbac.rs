@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::driver::json;
 use crate::driver::object::RBAC;
 use crate::model::Key;
+use crate::model::json;
 
 /// A role's stem, and for each resource its API group and verbs.
 pub struct Role(&'static str, &'static [(&'static str, &'static str, &'static str)]);

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::pods::{TOPOLOGY_FLAG, WORKER_FLAGS};
 use super::{Install, spec};
-use crate::driver::json::{self, ANNOTATIONS, at, items, text};
 use crate::driver::object::LiveExt;
 use crate::driver::plan::{drift, fields};
+use crate::model::json::{self, ANNOTATIONS, at, items, text};
 
 const ACCOUNT_STAMP: &str = "plimsoll.dev/service-account-uid";
 const PULL_SECRETS_STAMP: &str = "plimsoll.dev/pull-secrets";

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use crate::driver::health::Health;
 use crate::driver::image;
-use crate::driver::json::{self, text};
 use crate::driver::object::Part;
 use crate::driver::observation::Observation;
 use crate::driver::owner::DriverKind;
+use crate::model::json::{self, text};
 
 /// Lists what a removal waits for, since these resources have no conditions.
 pub const BLOCKED_BY: &str = "plimsoll.dev/removal-blocked-by";

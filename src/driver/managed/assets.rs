@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::driver::json::{self, at, text};
 use crate::driver::object::DriverManifest;
 use crate::input::{manifests, yaml};
+use crate::model::json::{self, at, text};
 use crate::model::resource::SECRETS;
 use crate::model::text::is_object_name;
 use crate::model::{Key, ObjectId};

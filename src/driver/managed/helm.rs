@@ -3,8 +3,8 @@
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use crate::driver::json::{self, ANNOTATIONS, text};
 use crate::driver::object::LiveExt;
+use crate::model::json::{self, ANNOTATIONS, text};
 
 const HOOK: &str = "helm.sh/hook";
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";

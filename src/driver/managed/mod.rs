@@ -23,12 +23,12 @@ pub use self::overrides::{CLUSTER_CSI_DRIVERS, Settings};
 pub use self::render::{Renderer, Surroundings};
 use self::status::Status;
 pub use self::unset::Unset;
-use super::{image, json};
+use super::image;
 use crate::config::cluster::LogLevel;
 use crate::config::variables::is_variable_name;
 use crate::driver::object::LiveExt;
 use crate::model::finding::Finding;
-use crate::model::json::{DecodeError, decode_value};
+use crate::model::json::{self, DecodeError, decode_value};
 use crate::model::text::is_object_name;
 
 /// Kubernetes' limit for a CSI driver's name, and for a label value.

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{Spec, State};
 use crate::config::cluster::{LogLevel, Proxy};
-use crate::driver::json::{at, items, text};
 use crate::hooks::{Facts, TlsSettings};
 use crate::model::finding::Finding;
+use crate::model::json::{at, items, text};
 use crate::model::resource::Resource;
 
 pub const CLUSTER_CSI_DRIVERS: &Resource =

@@ -6,7 +6,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::driver::json;
+use crate::model::json;
 use crate::model::text::clipped;
 
 /// On the ConfigMaps and the ManagedDriver, so that earlier packages can be found and pruned.

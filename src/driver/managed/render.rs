@@ -10,12 +10,11 @@ use serde_json::Value;
 use super::{Assets, Settings, Spec, Unset, assets, helm};
 use crate::config::Config;
 use crate::driver::image;
-use crate::driver::json::{self, ANNOTATIONS, LABELS, at};
 use crate::driver::object::{self, DriverManifest, Image, LeftAlone, Part, Rendering};
 use crate::driver::schema::{Mismatch, Schemas};
 use crate::hooks::{self, Digest, Facts, HookAnnotations, MAX_GROWTH, Source, TooLarge, Variables};
 use crate::model::ObjectId;
-use crate::model::json::decode_value;
+use crate::model::json::{self, ANNOTATIONS, LABELS, at, decode_value};
 use crate::model::meta::MetaOnly;
 use crate::model::tree::Tree;
 

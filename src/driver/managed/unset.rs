@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::driver::json::{self, items, text};
 use crate::driver::object::{self, CRDS};
 use crate::hooks::{is_expected, placeholders};
 use crate::model::ObjectId;
+use crate::model::json::{self, items, text};
 
 const SHELLS: [&str; 8] = ["sh", "ash", "bash", "dash", "ksh", "zsh", "powershell", "pwsh"];
 

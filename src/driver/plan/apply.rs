@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::displaced::displaced;
 use super::{drift, fields, shared};
-use crate::driver::json::{self, ANNOTATIONS, LABELS, at};
 use crate::driver::object::LiveExt;
 use crate::driver::owner::Owner;
 use crate::hooks;
 use crate::model::ObjectId;
+use crate::model::json::{self, ANNOTATIONS, LABELS, at};
 
 /// A digest of the manifest last applied. It shows that a field has left the manifest, which no
 /// comparison with the live object can.

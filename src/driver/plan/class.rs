@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::fields;
-use crate::driver::json::{self, ANNOTATIONS, LABELS};
 use crate::driver::object::LiveExt;
+use crate::model::json::{self, ANNOTATIONS, LABELS};
 use crate::model::storage_class::{self, CHOICE, DEFAULT_ANNOTATIONS, REPLACES};
 
 /// On a class whose immutable fields a webhook changed as it was created: a digest of what was asked

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::fields::Path;
-use crate::driver::json::{self, at, items, text};
+use crate::model::json::{self, at, items, text};
 
 const POD: &str = "/spec/template/spec";
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];

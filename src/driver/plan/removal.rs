@@ -6,9 +6,9 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::driver::duty::duties;
-use crate::driver::json::{self, at, items, text};
 use crate::driver::object::{self, LiveExt, Part};
 use crate::model::ObjectId;
+use crate::model::json::{self, at, items, text};
 
 /// Those of `owned` that are no longer `wanted`, in the order to delete them: classes, so that no
 /// new volume is asked for, then workloads, then what the workloads needed.

@@ -9,8 +9,8 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::fields;
-use crate::driver::json::{self, ANNOTATIONS, at};
 use crate::driver::object::LiveExt;
+use crate::model::json::{self, ANNOTATIONS, at};
 
 const RECORD: &str = "plimsoll.dev/driver-entries";
 

@@ -6,9 +6,9 @@ use super::class::{self, Replacement};
 use super::displaced::displaced;
 use super::removal::{still_needed, surplus};
 use super::{drift, fields, writes};
-use crate::driver::json::{self, ANNOTATIONS};
 use crate::driver::object::{LiveExt, stored};
 use crate::driver::owner::{DriverKind, Owner};
+use crate::model::json::{self, ANNOTATIONS};
 use crate::model::storage_class::{CHOICE, IS_DEFAULT, IS_DEFAULT_BETA, REPLACES};
 use crate::model::{Key, ObjectId};
 

@@ -9,8 +9,8 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{Ownership, whose};
-use crate::driver::json::{self, at, items, text};
 use crate::driver::plan::{self, drift};
+use crate::model::json::{self, at, items, text};
 
 /// What a CRD offers, in words. A field comes with the values that it is limited to, if it is.
 type Offers<'a> = BTreeMap<String, &'a [Value]>;

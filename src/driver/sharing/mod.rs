@@ -14,10 +14,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::json::{self, ANNOTATIONS};
 use super::object::LiveExt;
 use super::owner::Owner;
 use crate::model::ObjectId;
+use crate::model::json::{self, ANNOTATIONS};
 
 /// On what Plimsoll made for a driver that is gone, and kept for others. Any driver that ships the
 /// object may take it over.

@@ -8,11 +8,11 @@ use serde_json::Value;
 use crate::driver::duty::{SNAPSHOT_CONTROLLER, snapshot_controller_image};
 use crate::driver::health::has_old_pods;
 use crate::driver::image;
-use crate::driver::json::{self, items};
 use crate::driver::object::{LiveExt, Part};
 use crate::driver::plan::drift;
 use crate::driver::plan::removal::support;
 use crate::model::ObjectId;
+use crate::model::json::{self, items};
 use crate::model::resource::SERVICE_ACCOUNTS;
 
 /// The snapshot controller among `objects`, if there is one.

@@ -12,14 +12,13 @@ use crate::cluster::wakeups::Dependency;
 use crate::driver::ibm::rollout::Account;
 use crate::driver::ibm::status::{self, BLOCKED_BY, FAILURE};
 use crate::driver::ibm::{self, Install, Site};
-use crate::driver::json::text;
 use crate::driver::managed::{State, UpgradeStrategy};
 use crate::driver::object::{self, LiveExt, Part, Rendering};
 use crate::driver::observation::listed;
 use crate::driver::owner::Owner;
 use crate::driver::{ensure_valid, plan};
 use crate::model::event::Event;
-use crate::model::json::decode;
+use crate::model::json::{decode, text};
 use crate::model::{ObjectId, Selection};
 
 pub async fn reconcile(pass: &mut Pass<'_>) -> anyhow::Result<()> {

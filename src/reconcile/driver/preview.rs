@@ -16,7 +16,6 @@ use crate::cluster::{Cluster, api};
 use crate::config::Config;
 use crate::driver::difference::differences;
 use crate::driver::ibm::Install;
-use crate::driver::json::at;
 use crate::driver::managed::status::Status;
 use crate::driver::managed::{Assets, State};
 use crate::driver::object::{DriverManifest, Part};
@@ -27,6 +26,7 @@ use crate::driver::plan::{self, fields};
 use crate::driver::pods::rolls_by_itself;
 use crate::input::manifests::Manifest;
 use crate::model::ObjectId;
+use crate::model::json::at;
 use crate::model::resource::{CONFIG_MAPS, NAMESPACES, SECRETS};
 
 pub struct Preview {

@@ -2,11 +2,11 @@
 
 use kube::api::DynamicObject;
 
-use crate::driver::json::at;
 use crate::driver::object::LiveExt;
 use crate::driver::owner::{DriverKind, Owner};
 use crate::driver::{self, ibm};
 use crate::model::finding::Finding;
+use crate::model::json::at;
 use crate::model::meta::MetaOnly;
 use crate::model::{Key, Selection};
 use crate::rules::{Context, Halt, Lookup, Outcome, Verdict};

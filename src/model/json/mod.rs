@@ -1,8 +1,14 @@
 //! Decoding JSON into typed views, with errors that name the field and quote no value.
 
+mod untyped;
+
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+pub use self::untyped::{
+    ANNOTATIONS, LABELS, at, digest, entries, entry, items, remove, set, text,
+};
 
 /// Why an object does not have the shape that a view expects.
 #[derive(Clone, Debug, thiserror::Error)]
