@@ -4,9 +4,11 @@
 //! Its interface is the command line. `docs/architecture.md` is the map of the code.
 
 mod admission;
+mod apply;
 mod audit;
 mod capacity;
 mod certificate;
+mod check;
 mod cli;
 mod cluster;
 mod config;

@@ -33,6 +33,13 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - uses: Swatinem/rust-cache@v2
       - run: tests/run
+      - name: Run the action on the examples
+        uses: ./
+        with:
+          binary: target/debug/plimsoll
+          paths: examples/manifests/database.yaml
+          state: examples/state
+          fail-on: warn
 
   # In Debian 12, whose containerd and buildah the suite is written for. It makes namespaces and mounts, hence --privileged.
   pods:

@@ -1,4 +1,5 @@
-# A tag vX.Y.Z publishes the image for amd64 and arm64, the chart, and a release with the plain manifests.
+# A tag vX.Y.Z publishes the image for amd64 and arm64, the chart, and a release with the plain manifests
+# and a binary for each architecture.
 name: Release
 
 on:
@@ -54,8 +55,27 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker push "$IMAGE"
 
+  # In Debian 12, so that the binary needs no newer C library than 2.36.
+  binary:
+    needs: [checks, names]
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    container: rust:1.95-bookworm
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - run: cargo build --release --locked
+      - run: target/release/plimsoll check --state examples/state examples/manifests/claims.yaml
+      - run: scripts/release-archive make target/release/plimsoll archives
+      - uses: actions/upload-artifact@v4
+        with:
+          name: binary-${{ matrix.runner }}
+          path: archives
+
   publish:
-    needs: [names, image]
+    needs: [names, image, binary]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -78,8 +98,16 @@ jobs:
           echo "images: [{name: plimsoll, newName: $OWNER/plimsoll}]" >>deploy/plain/kustomization.yaml
           helm package deploy/chart
           kubectl kustomize deploy/plain >plimsoll.yaml
+      - uses: actions/download-artifact@v5
+        with: {pattern: binary-*, path: archives}
+      - name: Join the checksums
+        run: |
+          mv archives/*/*.tar.gz .
+          { cat archives/*/SHA256SUMS; sha256sum "plimsoll-$VERSION.tgz" plimsoll.yaml; } >SHA256SUMS
+          sha256sum --check SHA256SUMS
       - name: Publish them
         run: |
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           helm push "plimsoll-$VERSION.tgz" "oci://$OWNER/charts"
-          gh release create "$GITHUB_REF_NAME" --generate-notes "plimsoll-$VERSION.tgz" plimsoll.yaml
+          gh release create "$GITHUB_REF_NAME" --generate-notes "plimsoll-$VERSION.tgz" plimsoll.yaml \
+            plimsoll-*.tar.gz SHA256SUMS

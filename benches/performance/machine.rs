@@ -45,14 +45,16 @@ fn status_mib(pid: u32, field: &str) -> f64 {
     kib.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
 
+/// What a process's living threads have spent so far.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let threads = entries(format!("/proc/{pid}/task")).into_iter();
+    let stats = threads.filter_map(|it| std::fs::read_to_string(it.join("schedstat")).ok());
+    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>() / 1e9
+}
+
 /// The microseconds of CPU that a process spends on each of the things that `job` counts.
 pub fn cpu_micros_each(pid: u32, job: impl FnOnce() -> f64) -> f64 {
-    let nanos = || -> f64 {
-        let threads = entries(format!("/proc/{pid}/task")).into_iter();
-        let stats = threads.filter_map(|it| std::fs::read_to_string(it.join("schedstat")).ok());
-        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-    };
-    let before = nanos();
+    let before = cpu_seconds(pid);
     let count = job();
-    (nanos() - before) / count / 1000.0
+    (cpu_seconds(pid) - before) / count * 1e6
 }

@@ -17,6 +17,7 @@ mod stage;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod check;
 mod creates;
 mod floor;
 mod load;
@@ -30,7 +31,7 @@ mod steering;
 mod throughput;
 mod work;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("throughput", throughput::run),
     ("creates", creates::run),
     ("overload", overload::run),
@@ -38,6 +39,7 @@ const PARTS: [(&str, fn()); 7] = [
     ("steering", steering::run),
     ("memory", memory::run),
     ("placement", placement::run),
+    ("check", check::run),
 ];
 
 fn main() {

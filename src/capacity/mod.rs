@@ -36,6 +36,7 @@ mod search;
 pub mod stateful_set;
 pub mod storage;
 pub mod topology;
+pub mod total;
 pub mod usable;
 pub mod volumes;
 mod workloads;

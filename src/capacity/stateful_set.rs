@@ -8,6 +8,10 @@ use serde::Deserialize;
 use super::consumers::{Claim, Pod, PodClaim};
 use super::fit::WhatIf;
 
+/// A small set's claims are looked up by name. A larger one's are found by going through those of its
+/// namespace, as a set may ask for two billion replicas.
+const MOST_LOOKED_UP: usize = 256;
+
 pub struct StatefulSet {
     pub name: String,
     pub ordinals: Range<u64>,
@@ -33,10 +37,14 @@ pub struct Unclaimed {
 }
 
 impl StatefulSet {
+    fn claim_name(&self, template: &str, ordinal: u64) -> String {
+        format!("{template}-{}-{ordinal}", self.name)
+    }
+
     /// The pod of one replica. The ledger's claims outrank its templates.
     pub fn replica(&self, ordinal: u64) -> Pod {
         let claims = self.templates.iter().map(|(name, template)| PodClaim {
-            name: format!("{name}-{}-{ordinal}", self.name).into(),
+            name: self.claim_name(name, ordinal).into(),
             template: Some(Box::new(template.clone())),
         });
         Pod { claims: claims.collect(), ..self.pod.clone() }
@@ -44,8 +52,26 @@ impl StatefulSet {
 }
 
 impl WhatIf<'_> {
-    /// Goes by the namespace's claims, as a set may ask for two billion replicas.
     pub fn unclaimed(self, namespace: &str, set: &StatefulSet) -> Unclaimed {
+        let (mut claimed, templates) = (self.claimed(namespace, set), set.templates.len());
+        let first = set.ordinals.clone().find(|ordinal| !claimed.contains_key(ordinal));
+        let count = set.ordinals.size_hint().0.saturating_sub(claimed.len());
+        claimed.retain(|_, claims| *claims < templates);
+        // The caller makes a pod of each.
+        let affordable = claimed.into_keys().take_while(|_| self.fuel.burn(templates));
+        Unclaimed { wholly: first.map(|first| (count, first)), partly: affordable.collect() }
+    }
+
+    /// How many claims each replica has, of those that have any.
+    fn claimed(self, namespace: &str, set: &StatefulSet) -> BTreeMap<u64, usize> {
+        if set.ordinals.size_hint().0.saturating_mul(set.templates.len()) <= MOST_LOOKED_UP {
+            let claims_of = |ordinal| {
+                let names = set.templates.iter().map(|(name, _)| set.claim_name(name, ordinal));
+                (ordinal, names.filter(|name| self.ledger.claim(namespace, name).is_some()).count())
+            };
+            let ordinals = set.ordinals.clone().take(MOST_LOOKED_UP);
+            return ordinals.map(claims_of).filter(|(_, claims)| *claims > 0).collect();
+        }
         let templates: HashSet<&str> = set.templates.iter().map(|(name, _)| &**name).collect();
         let ordinal_of = |claim: &str| {
             let (stem, ordinal) = claim.rsplit_once('-')?;
@@ -58,11 +84,6 @@ impl WhatIf<'_> {
         for ordinal in claims.filter_map(ordinal_of) {
             *claimed.entry(ordinal).or_default() += 1;
         }
-        let first = set.ordinals.clone().find(|ordinal| !claimed.contains_key(ordinal));
-        let count = set.ordinals.size_hint().0.saturating_sub(claimed.len());
-        claimed.retain(|_, claims| *claims < templates.len());
-        // The caller makes a pod of each.
-        let affordable = claimed.into_keys().take_while(|_| self.fuel.burn(templates.len()));
-        Unclaimed { wholly: first.map(|first| (count, first)), partly: affordable.collect() }
+        claimed
     }
 }

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
+use super::exit_code;
 use super::output::{self, Format, STRONG, paint};
 use super::state::StateArgs;
-use super::{exit_code, report};
 use crate::audit::{Audit, Faulted, Progress};
 use crate::config::Config;
 use crate::model::text::{count, printable};
@@ -68,7 +68,7 @@ fn text(audit: &Audit) -> String {
     for Faulted { resource, key, findings, .. } in &audit.faulted {
         text += &paint(STRONG, printable(&format!("{} {key}", resource.kind)));
         text.push('\n');
-        text.extend(findings.iter().map(report::finding));
+        text.extend(findings.iter().map(|reported| output::finding(reported) + "\n"));
     }
     let gap = if text.is_empty() { "" } else { "\n" };
     let (examined, faulted) = (count(audit.examined, "object"), audit.faulted.len());

@@ -38,12 +38,15 @@ pub struct Args {
     /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+
+    #[command(flatten)]
+    kubeconfig: state::KubeconfigArgs,
 }
 
 pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode> {
-    let cluster = state::installation(args.namespace, &Metrics::new()).await?;
+    let mut cluster = args.kubeconfig.installation(args.namespace, &Metrics::new()).await?;
     let client = cluster.client().context("there is no cluster")?.clone();
-    let config = state::configuration(&cluster, config).await?;
+    let config = state::configuration(&mut cluster, config).await?;
     let Args { service_account, output, .. } = args;
     let installation =
         Installation { client, namespace: cluster.namespace, service_account, config };

@@ -9,8 +9,9 @@ use kube::core::FinalizerExt;
 use serde_json::json;
 
 use super::output;
+use super::state::KubeconfigArgs;
+use crate::cluster::api;
 use crate::cluster::gateway::Gateway;
-use crate::cluster::{Cluster, api};
 use crate::driver::owner::DriverKind;
 use crate::hive::api::keys;
 use crate::metrics::Metrics;
@@ -41,10 +42,13 @@ pub struct Args {
     /// cluster running in the cloud
     #[arg(long)]
     hive: bool,
+
+    #[command(flatten)]
+    kubeconfig: KubeconfigArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let cluster = Cluster::connect(None, &Metrics::new()).await?;
+    let cluster = args.kubeconfig.connect(None, &Metrics::new()).await?;
     let gateway = Gateway::new(cluster.client().context("there is no cluster")?.clone());
     let drivers = DriverKind::ALL.map(|kind| (kind.resource(), kind.finalizer()));
     let clusters = args.hive.then_some((CLUSTER_DEPLOYMENTS, keys::FINALIZER));

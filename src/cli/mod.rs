@@ -11,13 +11,14 @@ mod manifests;
 mod output;
 mod package;
 mod render;
-mod report;
+mod save_state;
 mod serve;
 mod state;
 mod verify_release;
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -54,6 +55,7 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Check(check::Args),
+    SaveState(save_state::Args),
     Manifests(manifests::Args),
     Package(package::Args),
     Render(render::Args),
@@ -72,7 +74,14 @@ enum Command {
 /// Runs the command that the process's arguments name.
 #[must_use]
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    // kubectl runs a plugin by this name, and the usage should be what the user can type.
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if let Some(program) = arguments.first_mut()
+        && Path::new(program).ends_with("kubectl-plimsoll")
+    {
+        *program = "kubectl plimsoll".into();
+    }
+    let cli = Cli::parse_from(arguments);
     logging::start(matches!(cli.command, Command::Serve(_)));
     // kube and reqwest take the process's default. It fails only if there is one already.
     let _ = certificate::provider().install_default();
@@ -98,6 +107,7 @@ impl Cli {
         match self.command {
             Command::Serve(args) => serve::run(args, self.config).await,
             Command::Check(args) => check::run(args, given()?).await,
+            Command::SaveState(args) => save_state::run(args, self.config).await,
             Command::Manifests(args) => manifests::run(&args, &config()?),
             Command::Package(args) => package::run(args, &config()?),
             Command::Render(args) => render::run(args, given()?).await,

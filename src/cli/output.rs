@@ -1,12 +1,13 @@
 //! Writing to standard output and error. Colour is dropped unless they are a terminal.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::model::text::printable;
+use crate::admission::Reported;
+use crate::model::text::{is_unprintable, printable};
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
@@ -42,12 +43,36 @@ fn remark(style: Style, label: &str, message: &str) {
     anstream::eprintln!("{} {}", paint(style, label), printable(message));
 }
 
+/// One indented line, without its end.
+pub fn finding(reported: &Reported) -> String {
+    let style = if reported.finding.denies() { BAD } else { DOUBTFUL };
+    format!("  {} {}", paint(style, reported.finding.severity.as_str()), reported.line())
+}
+
 pub fn text(text: &str) -> io::Result<()> {
     anstream::stdout().write_all(text.as_bytes())
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+    Ok(writeln!(io::stdout(), "{}", to_json(value)?)?)
+}
+
+/// serde_json escapes only what JSON forbids. The rest can stand nowhere but in a string either.
+fn to_json(value: &impl Serialize) -> anyhow::Result<String> {
+    let json = serde_json::to_string_pretty(value)?;
+    if !json.contains(is_raw) {
+        return Ok(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_raw(c) { write!(escaped, "\\u{:04x}", u32::from(c))? } else { escaped.push(c) }
+    }
+    Ok(escaped)
+}
+
+/// Whether a terminal or a viewer would act on this character of a document.
+fn is_raw(c: char) -> bool {
+    is_unprintable(c) && !matches!(c, '\n' | '\t')
 }
 
 pub fn yaml<T: Serialize>(documents: impl IntoIterator<Item = T>) -> anyhow::Result<()> {
@@ -59,8 +84,29 @@ pub fn yaml<T: Serialize>(documents: impl IntoIterator<Item = T>) -> anyhow::Res
 
 /// Long strings are not folded, so that one changed value is one changed line.
 pub fn to_yaml(value: &impl Serialize) -> anyhow::Result<String> {
-    Ok(serde_saphyr::to_string_with_options(
-        value,
-        serde_saphyr::ser_options! { folded_wrap_chars: 1 << 24 },
-    )?)
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: 1 << 24 };
+    let yaml = serde_saphyr::to_string_with_options(value, options)?;
+    // Only a double-quoted string has escapes. JSON is YAML in which every string is one.
+    Ok(if yaml.contains(is_raw) { to_json(value)? + "\n" } else { yaml })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::input::yaml;
+
+    #[test]
+    fn what_a_terminal_would_act_on_is_escaped_and_reads_back_the_same() {
+        for c in ['\u{1b}', '\u{7f}', '\u{85}', '\u{9b}', '\u{2028}', '\u{202e}', '\u{2066}'] {
+            let value = json!({format!("k{c}"): [format!("a{c}b"), format!("a\n{c}\n")]});
+            for printed in [to_json(&value).unwrap(), to_yaml(&value).unwrap()] {
+                assert!(!printed.contains(c), "{printed:?}");
+                let read: Vec<Value> =
+                    yaml::documents(format!("---\n{printed}").as_bytes()).unwrap();
+                assert_eq!(read, std::slice::from_ref(&value));
+            }
+        }
+    }
 }

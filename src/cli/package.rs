@@ -134,7 +134,7 @@ fn registered_name(assets: &Assets) -> anyhow::Result<String> {
     names.pop_first().context("the input has no CSIDriver; give the driver's name with --name")
 }
 
-fn entry(Document { file, origin, value }: &Document) -> anyhow::Result<Entry> {
+fn entry(Document { file, origin, value, .. }: &Document) -> anyhow::Result<Entry> {
     let id = ObjectId::of(value);
     ensure!(
         !id.api_version.is_empty() && !id.kind.is_empty(),

@@ -10,8 +10,9 @@ use kube::core::Status;
 
 use crate::admission::Pipeline;
 use crate::admission::registration::NAME;
+use crate::check::saved::{self, CONFIG_KEY};
 use crate::cluster::watches::Watches;
-use crate::cluster::{Cluster, api};
+use crate::cluster::{Cluster, Target, api};
 use crate::config::{Config, reload};
 use crate::metrics::Metrics;
 use crate::model::resource::{CONFIG_MAPS, LEASES};
@@ -21,8 +22,6 @@ use crate::rules::table::NAMES;
 
 /// Where the chart's instructions and the plain manifests install Plimsoll.
 pub const USUAL_NAMESPACE: &str = "plimsoll-system";
-/// The key of the chart's ConfigMap.
-const CONFIG_KEY: &str = "config.yaml";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct StateArgs {
@@ -34,6 +33,25 @@ pub struct StateArgs {
     /// that finds no Plimsoll there, plimsoll-system]
     #[arg(long, value_name = "NS")]
     pub namespace: Option<String>,
+
+    #[command(flatten)]
+    pub kubeconfig: KubeconfigArgs,
+
+    /// For the objects of the files that name no namespace.
+    #[arg(skip)]
+    pub default_namespace: Option<String>,
+}
+
+/// As for kubectl, whose plugins are given their own flags.
+#[derive(Clone, Debug, clap::Args)]
+pub struct KubeconfigArgs {
+    /// The kubeconfig file of a live cluster [default: as for kubectl]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The context of the kubeconfig to use [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
 }
 
 /// A cluster whose state is loaded, and the rules over it.
@@ -47,7 +65,7 @@ impl StateArgs {
     /// For a server: the cluster or the files, with nothing watched yet.
     pub async fn open(&self, metrics: &Metrics) -> anyhow::Result<Cluster> {
         if self.state.is_empty() {
-            Cluster::connect(self.namespace.clone(), metrics).await
+            self.kubeconfig.connect(self.namespace.clone(), metrics).await
         } else {
             self.offline(metrics)
         }
@@ -56,7 +74,7 @@ impl StateArgs {
     pub fn offline(&self, metrics: &Metrics) -> anyhow::Result<Cluster> {
         let namespace = self.namespace.clone().unwrap_or_else(|| "default".to_owned());
         let cluster = Cluster::offline(namespace, metrics);
-        cluster.load(&self.state)?;
+        cluster.load(&self.state, self.default_namespace.as_deref())?;
         Ok(cluster)
     }
 
@@ -64,11 +82,11 @@ impl StateArgs {
     pub async fn load(&self, live: bool, config: Option<Config>) -> anyhow::Result<Loaded> {
         let metrics = Metrics::new();
         let mut cluster = if live {
-            installation(self.namespace.clone(), &metrics).await?
+            self.kubeconfig.installation(self.namespace.clone(), &metrics).await?
         } else {
             self.offline(&metrics)?
         };
-        let config = configuration(&cluster, config).await?;
+        let config = configuration(&mut cluster, config).await?;
         if !live && let Some(verification) = &config.release_verification {
             self.settle_beside(Some(&verification.config_map), &mut cluster).await?;
         }
@@ -76,7 +94,7 @@ impl StateArgs {
         if let Some(client) = cluster.client() {
             let watches = Watches::new(cluster.clone(), client.clone(), config.clone(), &metrics);
             watches.list_once().await?;
-            cluster.load(&self.state)?;
+            cluster.load(&self.state, self.default_namespace.as_deref())?;
         }
         let current = config.borrow().clone();
         let pipeline = Pipeline::new(cluster.clone(), config, &metrics);
@@ -101,41 +119,69 @@ impl StateArgs {
     }
 }
 
-/// The given configuration, or else the one that the chart has put in a live cluster.
-pub async fn configuration(cluster: &Cluster, given: Option<Config>) -> anyhow::Result<Config> {
-    if let Some(config) = given {
-        return Ok(config);
+/// The given configuration, or else the one that is installed in a live cluster or saved with a state.
+/// A saved one also tells Plimsoll's namespace.
+pub async fn configuration(cluster: &mut Cluster, given: Option<Config>) -> anyhow::Result<Config> {
+    let saved =
+        if cluster.client().is_none() { saved::configuration(cluster).await? } else { None };
+    if let Some((namespace, _)) = &saved {
+        cluster.namespace.clone_from(namespace);
     }
-    let Some(client) = cluster.client() else { return Config::load(None, &NAMES) };
-    let place = format!("ConfigMap {}/{NAME}", cluster.namespace);
-    let text = match Api::<ConfigMap>::namespaced(client.clone(), &cluster.namespace)
-        .get_opt(NAME)
-        .await
-    {
-        Ok(found) => found.and_then(|found| found.data?.remove(CONFIG_KEY)),
-        Err(error) if api::answered(&error, Status::is_forbidden) => {
-            tracing::warn!("{place} may not be read, so the default configuration is used");
-            None
-        }
-        Err(error) => bail!("{}", api::explain(&error)),
+    let text = match (given, saved) {
+        (Some(config), _) => return Ok(config),
+        (None, Some((_, text))) => text,
+        (None, None) => installed_config(cluster).await?,
     };
-    Config::parse(text.unwrap_or_default().as_bytes(), &NAMES).context(place)
+    Config::parse(text.as_bytes(), &NAMES).with_context(|| config_place(cluster))
 }
 
-/// The live cluster, seen from outside Plimsoll's pod. Unless it is given, Plimsoll's namespace is
-/// the kubeconfig's if the leader's Lease is there, and otherwise the usual one.
-pub async fn installation(namespace: Option<String>, metrics: &Metrics) -> anyhow::Result<Cluster> {
-    let is_given = namespace.is_some();
-    let mut cluster = Cluster::connect(namespace, metrics).await?;
-    let lease = Key::new(&cluster.namespace, LEADER_LEASE);
-    // This first request also tells whether the API server works at all.
-    let leads_here = match cluster.get(LEASES, &lease).await {
-        Ok(lease) => lease.is_some(),
-        Err(error) if api::answered(&error, Status::is_forbidden) => false,
-        Err(error) => bail!("cannot read the cluster: {}", api::explain(&error)),
-    };
-    if !is_given && !leads_here {
-        USUAL_NAMESPACE.clone_into(&mut cluster.namespace);
+pub fn config_place(cluster: &Cluster) -> String {
+    format!("ConfigMap {}/{NAME}", cluster.namespace)
+}
+
+/// The text of the configuration that the chart has put in a live cluster. Empty if there is none.
+pub async fn installed_config(cluster: &Cluster) -> anyhow::Result<String> {
+    let Some(client) = cluster.client() else { return Ok(String::new()) };
+    match Api::<ConfigMap>::namespaced(client.clone(), &cluster.namespace).get_opt(NAME).await {
+        Ok(found) => Ok(found.and_then(|found| found.data?.remove(CONFIG_KEY)).unwrap_or_default()),
+        Err(error) if api::answered(&error, Status::is_forbidden) => {
+            let place = config_place(cluster);
+            tracing::warn!("{place} may not be read, so the default configuration is used");
+            Ok(String::new())
+        }
+        Err(error) => bail!("{}", api::explain(&error)),
     }
-    Ok(cluster)
+}
+
+impl KubeconfigArgs {
+    pub async fn connect(
+        &self,
+        namespace: Option<String>,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Cluster> {
+        let Self { kubeconfig, context } = self.clone();
+        Cluster::connect(Target { kubeconfig, context }, namespace, metrics).await
+    }
+
+    /// The live cluster, seen from outside Plimsoll's pod. Unless it is given, Plimsoll's namespace is
+    /// the kubeconfig's if the leader's Lease is there, and otherwise the usual one.
+    pub async fn installation(
+        &self,
+        namespace: Option<String>,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Cluster> {
+        let is_given = namespace.is_some();
+        let mut cluster = self.connect(namespace, metrics).await?;
+        let lease = Key::new(&cluster.namespace, LEADER_LEASE);
+        // This first request also tells whether the API server works at all.
+        let leads_here = match cluster.get(LEASES, &lease).await {
+            Ok(lease) => lease.is_some(),
+            Err(error) if api::answered(&error, Status::is_forbidden) => false,
+            Err(error) => bail!("cannot read the cluster: {}", api::explain(&error)),
+        };
+        if !is_given && !leads_here {
+            USUAL_NAMESPACE.clone_into(&mut cluster.namespace);
+        }
+        Ok(cluster)
+    }
 }

@@ -74,11 +74,11 @@ pub async fn run(args: Args, config: Option<Config>) -> anyhow::Result<ExitCode>
 async fn locate(args: &Args, config: Option<Config>) -> anyhow::Result<(Cluster, String)> {
     let (state, metrics) = (&args.state, Metrics::new());
     let mut cluster = if state.state.is_empty() {
-        state::installation(state.namespace.clone(), &metrics).await?
+        state.kubeconfig.installation(state.namespace.clone(), &metrics).await?
     } else {
         state.offline(&metrics)?
     };
-    let configured = state::configuration(&cluster, config).await?.release_verification;
+    let configured = state::configuration(&mut cluster, config).await?.release_verification;
     let mut name = args.config_map.clone().or(configured.map(|settings| settings.config_map));
     if cluster.client().is_none() {
         name = state.settle_beside(name.as_deref(), &mut cluster).await?.or(name);

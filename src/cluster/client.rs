@@ -5,6 +5,7 @@
 
 use std::error::Error as StdError;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use http::header::{RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::{Body, DynBody};
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config, Error};
 use tokio::time::{Instant, sleep};
 use tower::BoxError;
@@ -32,9 +34,25 @@ struct Transport {
     requests: Counters<1>,
 }
 
-/// The client of the usual kubeconfig or service account.
-pub async fn connect(metrics: &Metrics) -> anyhow::Result<Client> {
-    let mut config = Config::infer().await?;
+/// Which cluster to talk to. The default is that of the usual kubeconfig, or of the service account.
+#[derive(Default)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+pub async fn connect(
+    Target { kubeconfig, context }: Target,
+    metrics: &Metrics,
+) -> anyhow::Result<Client> {
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    let mut config = match kubeconfig {
+        Some(path) => {
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+        }
+        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+        None => Config::infer().await?,
+    };
     config.connect_timeout = Some(CONNECTING);
     config.read_timeout = Some(SILENCE);
     config.write_timeout = Some(SILENCE);

@@ -12,7 +12,7 @@ use crate::input::manifests::{self, Manifest};
 use crate::model::change::Change;
 use crate::model::json::DecodeError;
 use crate::model::resource::{Resource, group_of};
-use crate::model::{Key, Selection};
+use crate::model::{Key, ObjectId, Selection};
 
 /// Objects by group and kind.
 #[derive(Default)]
@@ -28,9 +28,18 @@ impl Cluster {
         feeds.try_for_each(|feed| self.fold(feed, Change::Apply(&key, &manifest.json)))
     }
 
+    /// An object of any kind, if it came from a file.
+    pub fn in_files(&self, id: &ObjectId) -> Option<Box<RawValue>> {
+        let kind = (group_of(&id.api_version).to_owned(), id.kind.clone());
+        self.files.read().0.get(&kind)?.get(&Key::new(&id.namespace, &id.name)).cloned()
+    }
+
     /// Stores every object under the paths. As from a watch, a malformed one is counted and skipped.
-    pub fn load(&self, paths: &[PathBuf]) -> anyhow::Result<()> {
-        manifests::read(paths, |document| {
+    pub fn load(&self, paths: &[PathBuf], default_namespace: Option<&str>) -> anyhow::Result<()> {
+        manifests::read(paths, |mut document| {
+            if let Some(namespace) = default_namespace {
+                manifests::default_namespace(&mut document.value, namespace);
+            }
             if let Err(error) = self.store(&Manifest::new(&document.value)?) {
                 tracing::warn!(file = document.origin, %error, "skipped a malformed object");
             }

@@ -37,6 +37,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 pub use self::backoff::Backoff;
+pub use self::client::Target;
 pub use self::collection::Collection;
 use self::feeds::Feed;
 pub use self::feeds::{hooked_workloads, watched};
@@ -71,10 +72,13 @@ impl Cluster {
         Self::new(None, namespace, metrics)
     }
 
-    /// The cluster of the usual kubeconfig or service account, to read from. Its snapshot is empty
-    /// until [`watches`] fill it.
-    pub async fn connect(namespace: Option<String>, metrics: &Metrics) -> anyhow::Result<Self> {
-        let client = client::connect(metrics)
+    /// A live cluster, to read from. Its snapshot is empty until [`watches`] fill it.
+    pub async fn connect(
+        target: Target,
+        namespace: Option<String>,
+        metrics: &Metrics,
+    ) -> anyhow::Result<Self> {
+        let client = client::connect(target, metrics)
             .await
             .context("cannot find a cluster; set KUBECONFIG, or give --state")?;
         let namespace = namespace.unwrap_or_else(|| client.default_namespace().to_owned());

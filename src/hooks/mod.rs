@@ -20,6 +20,7 @@ mod stored;
 mod tests;
 mod tls;
 mod topology;
+mod unrender;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,6 +38,7 @@ pub use self::record::ANNOTATION as RECORD;
 use self::record::Record;
 pub use self::stored::Stored;
 pub use self::tls::TlsSettings;
+pub use self::unrender::unrendered;
 pub use self::variables::{MAX_GROWTH, Variables, is_expected, placeholders};
 use crate::model::finding::{Finding, annotation_field};
 use crate::model::meta::Meta;

@@ -111,7 +111,7 @@ pub fn injected_values<'t>(draft: &Draft<'t>, before: &Record) -> impl Iterator<
     })
 }
 
-fn is_injected(variable: Cursor, container: Cursor, before: &Record) -> bool {
+pub fn is_injected(variable: Cursor, container: Cursor, before: &Record) -> bool {
     let recorded = || {
         let name = variable.get("name").text().filter(|name| NAMES.contains(name))?;
         before.env.get(container.get("name").text()?)?.get(name).copied()

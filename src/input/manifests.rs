@@ -11,10 +11,12 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use walkdir::WalkDir;
 
-use super::yaml;
+use super::outline::Outline;
+use super::yaml::{self, Lines};
 use crate::model::meta::{Meta, null_as_default};
-use crate::model::resource::{KNOWN, Resource, SECRETS, group_of};
-use crate::model::{Key, json};
+use crate::model::resource::{CRON_JOBS, JOBS, KNOWN, Resource, SECRETS, group_of};
+use crate::model::text::printable;
+use crate::model::{Key, ObjectId, json};
 
 /// One document of a file, or one item of a `List`.
 #[derive(Debug)]
@@ -24,6 +26,7 @@ pub struct Document {
     /// The file, and which document it is where the file has several.
     pub origin: String,
     pub value: Value,
+    pub outline: Outline,
 }
 
 /// A Kubernetes object, as the API server would receive it.
@@ -42,30 +45,42 @@ pub fn read(
 ) -> anyhow::Result<()> {
     for path in paths {
         for file in files_under(path)? {
-            let name = if file == Path::new("-") {
-                "standard input".to_owned()
-            } else {
-                file.display().to_string()
-            };
-            let values = super::read(&file)
-                .and_then(|bytes| Ok(yaml::documents(&bytes)?))
-                .with_context(|| name.clone())?;
-            let values: Vec<Value> = values.into_iter().flat_map(unlist).collect();
-            let several = values.len() > 1;
-            for (number, value) in (1..).zip(values) {
-                let origin =
-                    if several { format!("{name}, document {number}") } else { name.clone() };
-                each(Document { file: file.clone(), origin: origin.clone(), value })
-                    .context(origin)?;
+            let documents =
+                super::read(&file).and_then(|bytes| Ok(documents(&file, &bytes, Lines::Unneeded)?));
+            for document in documents.with_context(|| name_of(&file))? {
+                for repeat in document.outline.repeats() {
+                    tracing::warn!("{}", printable(&format!("{}: {repeat}", name_of(&file))));
+                }
+                let origin = document.origin.clone();
+                each(document).context(origin)?;
             }
         }
     }
     Ok(())
 }
 
+/// The documents of a file that holds these bytes.
+pub fn documents(file: &Path, bytes: &[u8], lines: Lines) -> Result<Vec<Document>, yaml::Error> {
+    let read = yaml::outlined_documents(bytes, lines)?;
+    let read: Vec<_> = read.into_iter().flat_map(unlist_outlined).collect();
+    let (name, several) = (name_of(file), read.len() > 1);
+    let document = |(number, (value, outline)): (usize, _)| Document {
+        file: file.to_owned(),
+        origin: if several { format!("{name}, document {number}") } else { name.clone() },
+        value,
+        outline,
+    };
+    Ok((1..).zip(read).map(document).collect())
+}
+
+/// What a message calls a file.
+pub fn name_of(file: &Path) -> String {
+    if file == "-" { "standard input".to_owned() } else { file.display().to_string() }
+}
+
 /// The path itself, or the YAML and JSON files below it. Hidden entries are passed over, as a
 /// mounted ConfigMap holds each file a second time under `..data`.
-fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+pub fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -88,7 +103,11 @@ fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 /// The items of a `List`, or the value itself. Those of a typed list, such as `PodList`, come
 /// without a kind of their own.
-pub fn unlist(mut value: Value) -> Vec<Value> {
+pub fn unlist(value: Value) -> impl Iterator<Item = Value> {
+    unlist_outlined((value, Outline::default())).into_iter().map(|(item, _)| item)
+}
+
+fn unlist_outlined((mut value, outline): (Value, Outline)) -> Vec<(Value, Outline)> {
     let item_kind = value
         .get("kind")
         .and_then(Value::as_str)
@@ -96,13 +115,26 @@ pub fn unlist(mut value: Value) -> Vec<Value> {
         .map(str::to_owned);
     let api_version = value.get("apiVersion").cloned().unwrap_or_default();
     let (Some(item_kind), Some(Value::Array(items))) = (item_kind, value.get_mut("items")) else {
-        return vec![value];
+        return vec![(value, outline)];
     };
     for item in items.iter_mut().filter_map(Value::as_object_mut) {
         item.entry("apiVersion").or_insert_with(|| api_version.clone());
         item.entry("kind").or_insert_with(|| item_kind.as_str().into());
     }
-    std::mem::take(items).into_iter().flat_map(unlist).collect()
+    let items = std::mem::take(items).into_iter().zip(outline.into_items("items"));
+    items.flat_map(unlist_outlined).collect()
+}
+
+/// Gives an object that names no namespace this one, as `kubectl --namespace` does. The scope of
+/// other kinds than those that Plimsoll reads is not known, so they are left as they are.
+pub fn default_namespace(object: &mut Value, namespace: &str) {
+    let (api_version, kind) = (json::text(object, "/apiVersion"), json::text(object, "/kind"));
+    let mut read = KNOWN.iter().chain(&[JOBS, CRON_JOBS]);
+    if read.any(|resource| resource.namespaced && resource.describes(api_version, kind))
+        && json::text(object, "/metadata/namespace").is_empty()
+    {
+        json::set(object, "/metadata", "namespace", namespace);
+    }
 }
 
 impl Manifest {
@@ -156,6 +188,11 @@ impl Manifest {
             (_, given) => given,
         };
         (resource, Key::new(namespace, &self.meta.name))
+    }
+
+    pub fn id(&self) -> ObjectId {
+        let (_, Key { namespace, name }) = self.identify();
+        ObjectId::new(&self.api_version, &self.kind, &namespace, &name)
     }
 
     pub fn is(&self, resource: &Resource) -> bool {

@@ -3,6 +3,7 @@
 mod extent;
 pub mod follow;
 pub mod manifests;
+pub mod outline;
 pub mod vendor;
 pub mod yaml;
 

@@ -8,12 +8,14 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{
     DuplicateKeyPolicy, Error as Parser, MergeKeyPolicy, NonFiniteFloatPolicy, Options,
 };
 
 use super::extent::Extent;
+use super::outline::Outline;
 use crate::model::nearest;
 
 /// Deeper than any real manifest or CRD, and shallow enough for the stack.
@@ -25,6 +27,8 @@ const MAX_ALIASED_BYTES: usize = 8 << 20;
 const MIN_BYTES_PER_VALUE: usize = 6;
 /// Room for an install-config with hundreds of hosts. The parser may take 1 KiB for a value.
 const MAX_UNTRUSTED_VALUES: usize = 25_000;
+
+const REPEATED_KEY: &str = "this key appears twice in its mapping";
 
 /// Why a text could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +45,62 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
     let text = decode(bytes)?;
     let max_values = max_file_values(&text);
     json_documents(&text, max_values).unwrap_or_else(|| yaml_documents(&text, max_values))
+}
+
+/// Whether the lines of a file's fields are wanted. They take a second pass over it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lines {
+    Wanted,
+    /// They are found only to tell where a key is repeated.
+    Unneeded,
+}
+
+/// As [`documents`], but of a repeated key the last value counts, as it does for `kubectl`.
+pub fn outlined_documents(bytes: &[u8], lines: Lines) -> Result<Vec<(Value, Outline)>, Error> {
+    let text = decode(bytes)?;
+    let max_values = max_file_values(&text);
+    if let Some(values) = json_documents(&text, max_values).transpose()? {
+        let outlines = (lines == Lines::Wanted).then(|| json_outlines(&text));
+        return Ok(paired(values, outlines.into_iter().flatten()));
+    }
+    let mut options = options(&text, max_values);
+    let (values, lines) = match serde_saphyr::from_multiple_with_options(&text, options.clone()) {
+        Err(error) if cause(&error) == REPEATED_KEY => {
+            options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+            (serde_saphyr::from_multiple_with_options(&text, options)?, Lines::Wanted)
+        }
+        values => (values?, lines),
+    };
+    let outlines = (lines == Lines::Wanted).then(|| Outline::of_collections(&text, 0));
+    Ok(paired(without_empty(values), outlines.into_iter().flatten()))
+}
+
+/// Gives each map and list the next of the outlines.
+fn paired(
+    values: Vec<Value>,
+    mut outlines: impl Iterator<Item = Outline>,
+) -> Vec<(Value, Outline)> {
+    let pair = |value: Value| {
+        let outline = if value.is_object() || value.is_array() { outlines.next() } else { None };
+        (value, outline.unwrap_or_default())
+    };
+    values.into_iter().map(pair).collect()
+}
+
+/// One document at a time, as a stream of them is not YAML.
+fn json_outlines(text: &str) -> impl Iterator<Item = Outline> {
+    let newlines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
+    let mut documents = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let (mut end, mut lines) = (0, 0);
+    let outlines = std::iter::from_fn(move || {
+        let json = documents.next()?.ok()?.get();
+        lines += newlines(text.get(end..documents.byte_offset())?);
+        end = documents.byte_offset();
+        let before = lines - newlines(json);
+        let outline = Outline::of_collections(json, before).next();
+        Some(json.starts_with(['{', '[']).then(|| outline.unwrap_or(Outline::at(before + 1))))
+    });
+    outlines.flatten()
 }
 
 /// As [`documents`], for text that any tenant can have the server read, such as a Secret's.
@@ -109,7 +169,7 @@ fn failed_field<T: DeserializeOwned>(text: &str, options: Options) -> String {
 }
 
 /// UTF-8, or UTF-16 where a byte-order mark says so.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
         (_, _, true) => Err(Error::plain("the text is not UTF-8; save it as UTF-8".to_owned())),
@@ -187,7 +247,7 @@ fn cause(error: &Parser) -> String {
         Parser::UnknownAnchor { .. } => {
             "an alias names no anchor; quote a value that starts with *".to_owned()
         }
-        Parser::DuplicateMappingKey { .. } => "this key appears twice in its mapping".to_owned(),
+        Parser::DuplicateMappingKey { .. } => REPEATED_KEY.to_owned(),
         Parser::MergeValueNotMapOrSeqOfMaps { .. } => "<< merges only mappings".to_owned(),
         Parser::NullIntoString { .. } => {
             "expected text, found nothing; write \"\" for empty text".to_owned()
@@ -274,6 +334,19 @@ mod tests {
             documents(b"{\"a\": \"\x7f\"}\n{}").unwrap(),
             [json!({"a": "\u{7f}"}), json!({})]
         );
+    }
+
+    #[test]
+    fn each_document_keeps_its_line_and_a_repeated_key_its_last_value() {
+        for (text, lines) in [
+            ("---\n---\na: 1\na: 2\n---\nnull\n---\n\nb: 3\n", [3, 4, 9]),
+            ("\n{\"a\": 1,\n\t\"a\": 2}\nnull\n\n{\"b\": 3}", [2, 3, 6]),
+        ] {
+            let read = outlined_documents(text.as_bytes(), Lines::Wanted).unwrap();
+            let [(first, outline), (second, next)] = read.try_into().unwrap();
+            assert_eq!((first, second), (json!({"a": 2}), json!({"b": 3})));
+            assert_eq!([outline.line, outline.repeats()[0].line, next.line], lines);
+        }
     }
 
     #[test]

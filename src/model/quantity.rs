@@ -33,6 +33,10 @@ impl Quantity {
         self.0 as f64
     }
 
+    pub fn times(self, count: usize) -> Self {
+        Self(self.0.saturating_mul(count.try_into().unwrap_or(i128::MAX)))
+    }
+
     /// Multiplies by `thousandths / 1000`, rounding toward zero.
     pub fn scaled(self, thousandths: u32) -> Self {
         self.0.checked_mul(thousandths.into()).map_or(self, |product| Self(product / 1000))
@@ -42,30 +46,39 @@ impl Quantity {
 impl FromStr for Quantity {
     type Err = InvalidQuantity;
 
-    /// Parses as `k8s.io/apimachinery` does, and rounds away from zero to whole bytes.
     fn from_str(text: &str) -> Result<Self, InvalidQuantity> {
-        let (sign, unsigned) = match text.strip_prefix('-') {
-            Some(rest) => (-1, rest),
-            None => (1, text.strip_prefix('+').unwrap_or(text)),
-        };
-        let (whole, rest) = split_digits(unsigned);
-        let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        if whole.is_empty() && fraction.is_empty() {
-            return Err(InvalidQuantity);
-        }
-
-        let mut digits: Vec<u8> =
-            whole.bytes().chain(fraction.bytes()).rev().map(|digit| digit - b'0').collect();
-        let point = -i64::try_from(fraction.len()).map_err(|_| InvalidQuantity)?;
-        let magnitude = if let Some(power) = power_of(suffix, BINARY_UNITS) {
-            multiply(&mut digits, 1024_u128.pow(power));
-            // Kubernetes caps binary quantities, and only those, at 63 bits.
-            round_up(&digits, point).min(i64::MAX.into())
-        } else {
-            round_up(&digits, point + i64::from(decimal_exponent(suffix)?))
-        };
-        Ok(Self(sign * magnitude))
+        parse(text, 0).map(Self)
     }
+}
+
+/// Whether two texts are one amount, of CPU as well as of bytes. The API server rounds to thousandths.
+pub fn are_equal(a: &str, b: &str) -> bool {
+    parse(a, 3).is_ok_and(|a| parse(b, 3) == Ok(a))
+}
+
+/// Parses as `k8s.io/apimachinery` does, and rounds away from zero at the given decimal place.
+fn parse(text: &str, places: u32) -> Result<i128, InvalidQuantity> {
+    let (sign, unsigned) = match text.strip_prefix('-') {
+        Some(rest) => (-1, rest),
+        None => (1, text.strip_prefix('+').unwrap_or(text)),
+    };
+    let (whole, rest) = split_digits(unsigned);
+    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    if whole.is_empty() && fraction.is_empty() {
+        return Err(InvalidQuantity);
+    }
+
+    let mut digits: Vec<u8> =
+        whole.bytes().chain(fraction.bytes()).rev().map(|digit| digit - b'0').collect();
+    let point = i64::from(places) - i64::try_from(fraction.len()).map_err(|_| InvalidQuantity)?;
+    let magnitude = if let Some(power) = power_of(suffix, BINARY_UNITS) {
+        multiply(&mut digits, 1024_u128.pow(power));
+        // Kubernetes caps binary quantities, and only those, at 63 bits.
+        round_up(&digits, point).min(i128::from(i64::MAX) * 10_i128.pow(places))
+    } else {
+        round_up(&digits, point + i64::from(decimal_exponent(suffix)?))
+    };
+    Ok(sign * magnitude)
 }
 
 fn split_digits(text: &str) -> (&str, &str) {

@@ -102,6 +102,8 @@ pub const STATEFUL_SETS: &Resource =
     &Resource::namespaced("apps", "v1", "StatefulSet", "statefulsets");
 pub const STATEFUL_SET_SCALES: &Resource = &STATEFUL_SETS.at_path("statefulsets/scale");
 
+pub const CRON_JOBS: &Resource = &Resource::namespaced("batch", "v1", "CronJob", "cronjobs");
+
 /// The kinds that can ask for hooks.
 pub const WORKLOADS: [&Resource; 3] = [DEPLOYMENTS, DAEMON_SETS, STATEFUL_SETS];
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::meta::Meta;
 
@@ -51,6 +52,25 @@ pub fn set_default(annotations: &mut Annotations, default: bool) {
 /// Whether a person last made the class default or not, if one has.
 pub fn choice(class: &Meta) -> Option<bool> {
     class.annotation(CHOICE)?.parse().ok()
+}
+
+/// The fields that the API server refuses to change, each with the value that it has when absent.
+pub fn immutable() -> [(&'static str, Value); 4] {
+    [
+        ("provisioner", json!("")),
+        ("parameters", json!({})),
+        ("reclaimPolicy", json!("Delete")),
+        ("volumeBindingMode", json!("Immediate")),
+    ]
+}
+
+/// The immutable fields of `class`, with their defaults.
+pub fn immutable_fields(class: &Value) -> Value {
+    let stated = |field| class.get(field).filter(|value| !value.is_null()).cloned();
+    immutable()
+        .into_iter()
+        .map(|(field, default)| (field, stated(field).unwrap_or(default)))
+        .collect()
 }
 
 /// What is kept of a StorageClass.

@@ -3,18 +3,22 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+/// The API server drops a warning with a control character, and XML has no U+FFFE or U+FFFF. The
+/// rest reorder or split a line.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
 /// The text with control characters spelled out, so that it cannot break a line, a header or a
 /// terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // The API server drops a warning with a control character; the rest reorder or split a line.
-    let unsafe_char =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(unsafe_char) {
+    if !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if unsafe_char(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if is_unprintable(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     Cow::Owned(shown)
 }

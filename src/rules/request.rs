@@ -152,7 +152,6 @@ impl<'a> Request<'a> {
     }
 
     /// The same request, as an update of `stored`.
-    #[cfg(test)]
     pub fn updating(self, stored: &'a RawValue) -> Self {
         Self { operation: Operation::Update, old_object: Some(stored), ..self }
     }

@@ -29,16 +29,7 @@ pub static RULES: &[&Rule] = &[
     .auditing(&[(AuditScope::all(CLAIMS), storage_class::claim_class)]),
     &Rule::advisory("class-in-use", &[(&CLASS_DELETIONS, storage_class::class_in_use)]),
     &DEFAULT_CLASS,
-    &Rule::advisory(
-        "claim-fits",
-        &[
-            (&CLAIM_CHECKS, capacity::claim_fits),
-            (&CLAIM_UPDATES, capacity::claim_fits),
-            (&STATEFUL_SET_CHECKS, capacity::replicas_fit),
-            (&SCALES, capacity::scale_fits),
-        ],
-    )
-    .auditing(&[(AuditScope::all(CLAIMS), capacity::waiting_claim_fits)]),
+    &CLAIM_FITS,
     &CLAIMS_FIT_TOGETHER,
     &CAPACITY_STEERING,
     &Rule::enforced(
@@ -96,6 +87,16 @@ pub static NAMESPACE_DEFAULT_CLASS: Rule =
             (AuditScope::all(NAMESPACES), storage_class::stored_namespace_default),
         ])
         .showing_values();
+pub static CLAIM_FITS: Rule = Rule::advisory(
+    "claim-fits",
+    &[
+        (&CLAIM_CHECKS, capacity::claim_fits),
+        (&CLAIM_UPDATES, capacity::claim_fits),
+        (&STATEFUL_SET_CHECKS, capacity::replicas_fit),
+        (&SCALES, capacity::scale_fits),
+    ],
+)
+.auditing(&[(AuditScope::all(CLAIMS), capacity::waiting_claim_fits)]);
 pub static CLAIMS_FIT_TOGETHER: Rule = Rule::advisory(
     "claims-fit-together",
     &[

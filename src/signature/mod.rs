@@ -30,8 +30,8 @@ use self::keyring::Keyring;
 use self::search::Search;
 use self::store::{Fetcher, Store};
 
-const KEYRING_PREFIX: &str = "verifier-public-key-";
-const STORE_PREFIX: &str = "store-";
+pub const KEYRING_PREFIX: &str = "verifier-public-key-";
+pub const STORE_PREFIX: &str = "store-";
 const CACHED_DIGESTS: usize = 64;
 
 /// Why a ConfigMap gives no verifier.

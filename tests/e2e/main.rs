@@ -7,6 +7,7 @@ mod support;
 
 mod audit;
 mod capacity;
+mod check;
 mod class_switches;
 mod control_plane;
 mod demo;

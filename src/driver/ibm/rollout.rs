@@ -12,12 +12,12 @@ use super::{Install, spec};
 use crate::driver::object::LiveExt;
 use crate::driver::plan::{drift, fields};
 use crate::model::json::{self, ANNOTATIONS, at, items, text};
+use crate::model::meta::LAST_APPLIED;
 
 const ACCOUNT_STAMP: &str = "plimsoll.dev/service-account-uid";
 const PULL_SECRETS_STAMP: &str = "plimsoll.dev/pull-secrets";
 /// On the workload: a digest of everything that calls for a rollout when it changes.
 const CAUSE: &str = "plimsoll.dev/rollout-digest";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 const TEMPLATE: &str = "/spec/template";
 const POD: &str = "/spec/template/spec";

@@ -11,30 +11,11 @@ use serde_json::{Value, json};
 use super::fields;
 use crate::driver::object::LiveExt;
 use crate::model::json::{self, ANNOTATIONS, LABELS};
-use crate::model::storage_class::{self, CHOICE, DEFAULT_ANNOTATIONS, REPLACES};
+use crate::model::storage_class::{self, CHOICE, DEFAULT_ANNOTATIONS, REPLACES, immutable_fields};
 
 /// On a class whose immutable fields a webhook changed as it was created: a digest of what was asked
 /// for and what came of it. Without it, the class would be replaced for ever.
-const AMENDED: &str = "plimsoll.dev/amended-at-admission";
-
-/// The fields that the API server refuses to change, each with the value that it has when absent.
-fn immutable() -> [(&'static str, Value); 4] {
-    [
-        ("provisioner", json!("")),
-        ("parameters", json!({})),
-        ("reclaimPolicy", json!("Delete")),
-        ("volumeBindingMode", json!("Immediate")),
-    ]
-}
-
-/// The immutable fields of `class`, with their defaults.
-fn immutable_fields(class: &Value) -> Value {
-    let stated = |field| class.get(field).filter(|value| !value.is_null()).cloned();
-    immutable()
-        .into_iter()
-        .map(|(field, default)| (field, stated(field).unwrap_or(default)))
-        .collect()
-}
+pub const AMENDED: &str = "plimsoll.dev/amended-at-admission";
 
 fn amendment(class: &Value, stored: &DynamicObject) -> Option<String> {
     let (asked, got) = (immutable_fields(class), immutable_fields(&stored.data));
@@ -129,7 +110,8 @@ impl Replacement {
         let theirs = |pointer, all: &BTreeMap<String, String>| {
             all.clone().into_iter().filter(|(key, _)| is_theirs(pointer, key)).collect()
         };
-        let is_editable = |key: &str| immutable().iter().all(|(field, _)| *field != key);
+        let is_editable =
+            |key: &str| storage_class::immutable().iter().all(|(field, _)| *field != key);
         Self {
             name: live.name_any(),
             uid: live.uid().unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! The rules that ask the [ledger](crate::capacity) whether claims have room.
 
+mod additions;
 mod choice;
 mod claim_fits;
 mod filter;
@@ -12,6 +13,7 @@ mod waiting;
 #[cfg(test)]
 mod tests;
 
+pub use self::additions::new_claims;
 pub use self::claim_fits::{claim_fits, waiting_claim_fits};
 pub use self::filter::nodes_without_room;
 pub use self::overcommit::pool_overcommit;

@@ -22,6 +22,7 @@ pub const ADDS_CLAIMS: &str = "has(object.spec.volumeClaimTemplates) && \
 pub const SCALES_UP: &str =
     "object.spec.?replicas.orValue(0) > oldObject.spec.?replicas.orValue(0)";
 
+pub(super) const REPLICAS: &str = "spec.replicas";
 const TEMPLATES: &str = "spec.volumeClaimTemplates";
 
 #[derive(Default, Deserialize)]
@@ -66,19 +67,32 @@ fn grown_to(cx: &Context, if_unset: u32) -> Result<Option<u32>, Halt> {
     Ok((new > old).then_some(new))
 }
 
-fn judge(cx: &Context, spec: Spec, replicas: u32) -> Outcome {
+/// The request's StatefulSet with only the replicas that it adds, if there are any.
+pub(super) fn added_replicas(cx: &Context) -> Result<Option<StatefulSet>, Halt> {
+    let Some(replicas) = grown_to(cx, 1)? else { return Ok(None) };
+    let mut set = stateful_set(cx, cx.object::<Object>()?.spec, replicas)?;
+    let running = cx.old_object::<Object>()?.map_or(0, |old| old.spec.replicas.unwrap_or(1));
+    set.ordinals.start += u64::from(running);
+    Ok(Some(set))
+}
+
+fn stateful_set(cx: &Context, spec: Spec, replicas: u32) -> Result<StatefulSet, Halt> {
     let mut templates = Vec::new();
     for template in spec.volume_claim_templates {
         let MetaOnly { metadata } = json::decode(template)?;
         templates.push((metadata.name, json::decode(template)?));
     }
     let start = u64::from(spec.ordinals.start);
-    let set = StatefulSet {
+    Ok(StatefulSet {
         name: cx.request.name.clone(),
         ordinals: start..start + u64::from(replicas),
         pod: spec.template.unwrap_or_default(),
         templates,
-    };
+    })
+}
+
+fn judge(cx: &Context, spec: Spec, replicas: u32) -> Outcome {
+    let set = stateful_set(cx, spec, replicas)?;
     let unclaimed = what_if(cx).unclaimed(&cx.request.namespace, &set);
     let mut findings = match unclaimed.wholly {
         Some((count, ordinal)) => new_replicas(cx, &set, count, ordinal),
@@ -113,7 +127,7 @@ fn new_replicas(cx: &Context, set: &StatefulSet, count: usize, ordinal: u64) -> 
              Use fewer replicas, or add capacity",
             group.in_words()
         );
-        Some(Finding::deny("spec.replicas", message))
+        Some(Finding::deny(REPLICAS, message))
     };
     Vec::from_iter(no_node(cx, set, ordinal, &demand).or_else(too_many))
 }

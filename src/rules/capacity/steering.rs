@@ -13,14 +13,13 @@ use crate::capacity::constraints::Term;
 use crate::capacity::demand::Demand;
 use crate::capacity::fit::WhatIf;
 use crate::model::managed_fields::ManagedFields;
-use crate::model::meta::null_as_default;
+use crate::model::meta::{LAST_APPLIED, null_as_default};
 use crate::model::patch::{Patch, pointer};
 use crate::rules::{Context, Outcome, Verdict};
 
 const MAX_POOLS: usize = 64;
 const WEIGHT: u8 = 100;
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -8,7 +8,7 @@ use crate::capacity::fit::WhatIf;
 use crate::model::finding::{Finding, annotation_field};
 use crate::rules::{Context, Outcome, Verdict};
 
-const VOLUMES: &str = "spec.volumes";
+pub(super) const VOLUMES: &str = "spec.volumes";
 
 /// A new pod.
 pub fn fit_some_node(cx: &Context) -> Outcome {

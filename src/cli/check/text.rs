@@ -2,72 +2,71 @@
 
 use std::fmt::Write;
 
-use serde::Serialize;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::output::{self, BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint};
-use crate::admission::Reported;
+use super::Outcome;
+use crate::check::{Checked, Located, Operation};
+use crate::cli::output::{self, BAD, FAINT, GOOD, STRONG, paint};
 use crate::hooks::RECORD;
 use crate::model::text::{count, printable};
 
-/// What became of one document. Its serialised form is `check -o json`.
-#[derive(Serialize)]
-pub struct Checked {
-    #[serde(skip)]
-    pub subject: String,
-    #[serde(skip)]
-    pub origin: String,
-    #[serde(skip)]
-    pub sent: Value,
-    pub allowed: bool,
-    /// As patched. `None` for what may hold credentials.
-    pub object: Option<Value>,
-    pub findings: Vec<Reported>,
-}
-
-impl Checked {
-    fn patched(&self) -> Option<&Value> {
-        self.object.as_ref().filter(|object| **object != self.sent)
-    }
-}
-
-pub fn text(results: &[Checked], with_diffs: bool) -> anyhow::Result<String> {
+/// Every document, with what Plimsoll would patch.
+pub fn with_diffs(outcome: &Outcome) -> anyhow::Result<String> {
     let mut text = String::new();
-    for result in results.iter().filter(|result| with_diffs || !result.findings.is_empty()) {
-        let verdict = match (result.allowed, result.patched()) {
-            (false, _) => paint(BAD, "denied"),
-            (true, Some(_)) => paint(GOOD, "admitted with changes"),
-            (true, None) => paint(GOOD, "admitted"),
-        };
-        let origin = paint(FAINT, format_args!("({})", printable(&result.origin)));
-        writeln!(text, "{}: {verdict} {origin}", paint(STRONG, printable(&result.subject)))?;
-        text.extend(result.findings.iter().map(finding));
-        if with_diffs && let Some(patched) = result.patched() {
-            text += &diff(&result.sent, patched)?;
+    for result in &outcome.results {
+        text += &verdict(result);
+        if let Some((unpatched, patched)) = result.unpatched.as_ref().zip(result.object.as_ref()) {
+            text += &diff(unpatched, patched)?;
         }
-    }
-    if with_diffs {
-        let denied = results.iter().filter(|result| !result.allowed).count();
-        let warnings = results
-            .iter()
-            .flat_map(|result| &result.findings)
-            .filter(|reported| !reported.finding.denies())
-            .count();
-        writeln!(
-            text,
-            "\n{} admitted, {denied} denied, {}",
-            results.len() - denied,
-            count(warnings, "warning")
-        )?;
     }
     Ok(text)
 }
 
-/// One indented line.
-pub fn finding(reported: &Reported) -> String {
-    let style = if reported.finding.denies() { BAD } else { DOUBTFUL };
-    format!("  {} {}\n", paint(style, reported.finding.severity.as_str()), reported.line())
+/// The documents that have findings.
+pub fn findings(outcome: &Outcome) -> String {
+    outcome.results.iter().filter(|result| !result.findings.is_empty()).map(verdict).collect()
+}
+
+pub fn summary(outcome: &Outcome) -> String {
+    let Outcome { results, skipped } = outcome;
+    let denied = results.iter().filter(|result| !result.allowed).count();
+    let unchanged =
+        results.iter().filter(|result| result.operation == Operation::Unchanged).count();
+    let warnings = outcome.findings().filter(|(_, it)| !it.reported.finding.denies()).count();
+    let admitted = results.len() - denied - unchanged;
+    let mut parts = vec![
+        format!("{admitted} admitted"),
+        format!("{denied} denied"),
+        count(warnings, "warning"),
+    ];
+    let others = [(unchanged, "unchanged"), (skipped.len(), "skipped")].into_iter();
+    parts.extend(
+        others.filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")),
+    );
+    parts.join(", ") + "\n"
+}
+
+fn verdict(result: &Checked) -> String {
+    let verdict = match (result.operation, result.unpatched.is_some()) {
+        _ if !result.allowed => paint(BAD, "denied"),
+        (Operation::Unchanged, _) => paint(FAINT, "unchanged"),
+        (Operation::Create, false) => paint(GOOD, "admitted"),
+        (Operation::Create, true) => paint(GOOD, "admitted with changes"),
+        (Operation::Update, false) => paint(GOOD, "update admitted"),
+        (Operation::Update, true) => paint(GOOD, "update admitted with changes"),
+    };
+    let origin = paint(FAINT, format_args!("({})", printable(&result.origin)));
+    let head = format!("{}: {verdict} {origin}\n", paint(STRONG, printable(&result.subject)));
+    let findings = result.findings.iter().map(|Located { reported, file, line }| {
+        let place = if file == "-" {
+            format!("(line {line})")
+        } else {
+            format!("({}:{line})", printable(file))
+        };
+        format!("{} {}\n", output::finding(reported), paint(FAINT, place))
+    });
+    std::iter::once(head).chain(findings).collect()
 }
 
 fn diff(sent: &Value, patched: &Value) -> anyhow::Result<String> {

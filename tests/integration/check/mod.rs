@@ -1,5 +1,11 @@
 //! `plimsoll check`: how it reads files, what it prints and how it exits.
 
+mod formats;
+mod packaging;
+mod repository;
+mod updates;
+mod whole_change;
+
 use serde_json::{Value, json};
 
 use crate::reviews::DEFAULT_CLASS;
@@ -40,6 +46,21 @@ fn results(output: &Output) -> Vec<Value> {
     elements(&output.json()["results"]).to_vec()
 }
 
+/// Runs `plimsoll check WORDS` in a folder of these files.
+fn check_files(files: &[(&str, &str)], words: &str) -> Output {
+    let sandbox = Sandbox::new();
+    for (name, text) in files {
+        sandbox.write(name, text);
+    }
+    run(sandbox.adopt(plimsoll_command().arg("check").args(words.split(' '))), "")
+}
+
+/// The results but for their lines, which differ from one spelling of a file to the next.
+fn without_lines(output: &Output) -> Value {
+    let lines = regex_lite::Regex::new(r#""line": \d+"#).unwrap();
+    serde_json::from_str(&lines.replace_all(&output.stdout, r#""line": 0"#)).unwrap()
+}
+
 /// `SEVERITY RULE` for each finding.
 fn findings(results: &[Value]) -> Vec<String> {
     let findings = results.iter().flat_map(|result| elements(&result["findings"]));
@@ -52,7 +73,10 @@ fn each_admitted_object_is_state_for_the_next() {
     let results = results(&check("-o json -", TWO_DEFAULTS).succeeds());
     assert_eq!(
         results[0],
-        json!({"allowed": true, "object": documents(TWO_DEFAULTS)[0], "findings": []})
+        json!({
+            "allowed": true, "object": documents(TWO_DEFAULTS)[0], "findings": [],
+            "operation": "create", "subject": "StorageClass first", "file": "-", "line": 1,
+        })
     );
     assert_eq!(results[1]["object"]["metadata"]["annotations"][DEFAULT_CLASS], "false");
     assert_eq!(findings(&results), ["warn default-class"]);
@@ -129,7 +153,7 @@ fn secrets_are_read_as_kubectl_would_wherever_they_stand_and_never_printed() {
     let [first, last] = [&secret_first, &secret_last]
         .map(|input| results(&check(&format!("-o json {EXAMPLES} -"), input)));
     assert_eq!((&first[0]["object"], &last[1]["object"]), (&Value::Null, &Value::Null));
-    assert_eq!(first[1], last[0]);
+    assert_eq!(first[1]["object"], last[0]["object"]);
     let annotations = &first[1]["object"]["spec"]["template"]["metadata"]["annotations"];
     assert!(annotations["operator.openshift.io/dep-csi.cloud-credentials.secret"].is_string());
 
@@ -170,11 +194,11 @@ fn ordinary_variants_of_a_file_are_read_alike() {
         ("a JSON stream", format!("{:#}\n{:#}\n", objects[0], objects[1]).into()),
         ("a List indented with tabs", format!("{list:#}").replace("  ", "\t").into()),
     ];
-    let expected = check("-o json -", TWO_DEFAULTS).succeeds().json();
+    let expected = without_lines(&check("-o json -", TWO_DEFAULTS).succeeds());
     for (name, bytes) in variants {
         let output = check("-o json -", bytes);
         assert!(output.is_success(), "{name}: {}", output.stderr);
-        assert_eq!(output.json(), expected, "{name}");
+        assert_eq!(without_lines(&output), expected, "{name}");
     }
 }
 
@@ -193,10 +217,10 @@ fn an_alias_bomb_and_endless_nesting_are_refused() {
 
 #[test]
 fn nested_anchors_and_deep_json_are_refused_with_the_limit() {
-    check("-", include_str!("../fixtures/limits/nested-anchors.yaml"))
+    check("-", include_str!("../../fixtures/limits/nested-anchors.yaml"))
         .exits_with(2)
         .fails_with("anchors hold more than the limit of 100000 values");
-    check("-", include_str!("../fixtures/limits/deep-100.json"))
+    check("-", include_str!("../../fixtures/limits/deep-100.json"))
         .exits_with(2)
         .fails_with("nested more than 64 levels");
 }
