@@ -114,11 +114,14 @@ impl<'a> Place<'a> {
             ("", "reclaimPolicy") => value == "Delete",
             ("", "volumeBindingMode") => value == "Immediate",
             ("spec" | "", "volumeMode") => value == "Filesystem",
+            ("spec", "podManagementPolicy") => value == "" || value == "OrderedReady",
             ("volumeClaimTemplates", "apiVersion" | "kind") => true,
             ("volumeClaimTemplates", "status") => {
                 is_zero(value) || field(value, "phase") == "Pending"
             }
-            ("dataSource" | "dataSourceRef", "apiGroup") => value == "",
+            ("dataSource" | "dataSourceRef", "apiGroup")
+            | ("spec", "volumeName")
+            | ("metadata", "namespace" | "generateName") => value == "",
             ("strategy", "rollingUpdate") => json::entries(value, "").all(|(_, it)| it == "25%"),
             _ => false,
         }

@@ -36,17 +36,29 @@ pub fn of_claim(old: &Value, new: &Value, class: ClassOfClaim) -> Vec<Finding> {
     let mut findings = Vec::from_iter(class_change(old, new));
     let mut fixed = vec!["accessModes", "volumeMode", "selector"];
     fixed.extend((!text(old, "/spec/volumeName").is_empty()).then_some("volumeName"));
+    let is_waiting = !matches!(text(old, "/status/phase"), "Bound" | "");
+    fixed.extend(is_waiting.then_some("volumeAttributesClassName"));
     let spec = |claim: &'_ Value, key: &str| at(claim, &format!("/spec/{key}")).clone();
-    // The API server copies either to the other.
+    // The API server copies either to the other, but drops a `dataSource` of any other kind.
+    let is_kept = |claim: &Value| {
+        !spec(claim, "dataSourceRef").is_null()
+            || matches!(
+                text(claim, "/spec/dataSource/kind"),
+                "PersistentVolumeClaim" | "VolumeSnapshot"
+            )
+    };
     let source = |claim: &Value, key: &str| {
         let given = [key, "dataSource", "dataSourceRef"].map(|key| spec(claim, key));
-        given.into_iter().find(|source| !source.is_null()).unwrap_or_default()
+        given.into_iter().find(|source| is_kept(claim) && !source.is_null()).unwrap_or_default()
     };
     let changed =
         fixed.into_iter().filter_map(|key| difference(key, &spec(old, key), &spec(new, key)));
     let mut sources = ["dataSource", "dataSourceRef"].into_iter();
     let changed = changed
         .chain(sources.find_map(|key| difference(key, &source(old, key), &source(new, key))));
+    let limits =
+        difference("limits", &spec(old, "resources/limits"), &spec(new, "resources/limits"));
+    let changed = changed.chain(limits.map(|field| format!("resources.{field}")));
     findings.extend(changed.map(|field| {
         Finding::deny(
             format!("spec.{field}"),

@@ -55,6 +55,7 @@ fn two_spellings_are_the_same_only_where_the_api_server_makes_them_so() {
         ("{requests: {cpu: 500m}}", "{requests: {cpu: 501m}}", false),
         ("{data: {size: 1Gi}}", "{data: {size: 1024Mi}}", false),
         ("{metadata: {labels: {}}, mountOptions: []}", "{}", true),
+        ("{spec: {volumeName: ''}, metadata: {namespace: ''}}", "{spec: {}}", true),
         ("{selector: {}}", "{}", false),
         ("{storageClassName: ''}", "{}", false),
         ("{reclaimPolicy: Delete}", "{}", true),
@@ -83,7 +84,8 @@ fn a_claim_may_be_named_a_class_once_and_may_ask_for_less_than_it_failed_to_grow
             "spec: {dataSourceRef: {name: a}}",
             false,
         ),
-        ("spec: {dataSource: {name: a}}", "spec: {dataSource: {name: b}}", true),
+        ("spec: {}", "spec: {dataSource: {kind: VolumeSnapshot}}", true),
+        ("spec: {}", "spec: {dataSource: {kind: Other}}", false),
         (growing, &growing.replace("9Gi", "2Gi"), false),
         (growing, &growing.replace("9Gi", "1Gi"), true),
     ] {

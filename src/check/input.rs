@@ -3,13 +3,12 @@
 //! A file that is named, or piped in, is meant to be checked. One that is only found in a folder may
 //! be anything, so it is skipped unless it looks like a manifest.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
 
+use super::folder::Folder;
 use super::{Unreadable, locate};
 use crate::input::manifests::{self, Document, Manifest};
 use crate::input::yaml::{self, Lines};
@@ -57,6 +56,8 @@ pub struct Skipped {
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     NoManifest,
+    /// It has all else that an object has, so this is likely a slip.
+    NoKind,
     Kustomize,
     HelmTemplate,
     Encrypted,
@@ -66,6 +67,7 @@ impl Reason {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NoManifest => "neither an object nor an install-config",
+            Self::NoKind => "skipped, as it has an apiVersion and metadata but no kind",
             Self::Kustomize => "read by kustomize; to check the result, pipe in kustomize build",
             Self::HelmTemplate => "a chart's template; to check the result, pipe in helm template",
             Self::Encrypted => "encrypted with SOPS",
@@ -139,7 +141,7 @@ impl Input {
             return Ok(());
         }
         let bytes = crate::input::read(file)?;
-        let text = yaml::decode(&bytes)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         self.has_text |= !text.trim().is_empty();
         let documents = match manifests::documents(file, &bytes, Lines::Wanted) {
             // Another program's dialect, which no slip in a manifest could explain.
@@ -151,6 +153,7 @@ impl Input {
             }
             documents => documents?,
         };
+        let default_namespace = folder.and_then(|it| it.namespace_of(file)).or(default_namespace);
         for mut document in documents {
             if let Some(reason) = reason_to_skip(&document, folder.is_some()) {
                 self.skip(file, document.outline.line, reason);
@@ -178,68 +181,23 @@ fn is_object(document: &Value) -> bool {
 
 fn reason_to_skip(Document { file, value, .. }: &Document, was_found: bool) -> Option<Reason> {
     let has = |key: &str| value.get(key).is_some();
-    // A chart's values may have any key, `kind` and `baseDomain` among them, but seldom these.
-    let is_resource = has("apiVersion") || has("metadata");
-    let is_install_config = || {
-        json::text(value, "/kind") == "InstallConfig"
-            || file.file_stem().is_some_and(|stem| stem == "install-config")
-            || is_resource
-                && (has("baseDomain")
-                    || INSTALLER_KEYS.into_iter().filter(|key| has(key)).count() > 1)
-    };
+    // A chart's values may have any key, `kind` and `baseDomain` among them, but seldom `apiVersion`.
+    let installer_keys = INSTALLER_KEYS.into_iter().filter(|key| has(key)).count();
+    let is_install_config = json::text(value, "/kind") == "InstallConfig"
+        || file.file_stem().is_some_and(|stem| stem == "install-config")
+        || has("apiVersion") && (has("baseDomain") || installer_keys > 1)
+        || has("metadata") && has("baseDomain") && has("platform");
     if value.pointer("/sops/mac").is_some() {
         Some(Reason::Encrypted)
     } else if !was_found {
         None
     } else if json::text(value, "/apiVersion").starts_with("kustomize.config.k8s.io/") {
         Some(Reason::Kustomize)
-    } else if is_object(value) && is_resource || is_install_config() {
+    } else if is_object(value) && (has("apiVersion") || has("metadata")) || is_install_config {
         None
+    } else if has("apiVersion") && has("metadata") {
+        Some(Reason::NoKind)
     } else {
         Some(Reason::NoManifest)
     }
-}
-
-/// What a folder's files say of each other.
-struct Folder {
-    /// A patch has a kind and a name, and would be taken for an update that deletes all else.
-    patches: HashSet<PathBuf>,
-    /// The `templates` folders of charts.
-    templates: HashSet<PathBuf>,
-}
-
-impl Folder {
-    fn of(files: &[PathBuf]) -> Self {
-        let charts = files.iter().filter(|file| file.file_name() == Some(OsStr::new("Chart.yaml")));
-        let kustomizations = files.iter().filter(|file| is_kustomization(file));
-        Self {
-            patches: kustomizations.filter_map(|file| patches_of(file)).flatten().collect(),
-            templates: charts.map(|chart| chart.with_file_name("templates")).collect(),
-        }
-    }
-
-    fn reason_to_skip(&self, file: &Path) -> Option<Reason> {
-        let is_patch = || file.canonicalize().is_ok_and(|file| self.patches.contains(&file));
-        if file.ancestors().any(|folder| self.templates.contains(folder)) {
-            Some(Reason::HelmTemplate)
-        } else if is_kustomization(file) || !self.patches.is_empty() && is_patch() {
-            Some(Reason::Kustomize)
-        } else {
-            None
-        }
-    }
-}
-
-fn is_kustomization(file: &Path) -> bool {
-    file.file_stem().is_some_and(|stem| stem == "kustomization")
-}
-
-/// `None` if the file cannot be read, which is for kustomize to report.
-fn patches_of(kustomization: &Path) -> Option<Vec<PathBuf>> {
-    let bytes = crate::input::read(kustomization).ok()?;
-    let (value, _) = yaml::outlined_documents(&bytes, Lines::Unneeded).ok()?.into_iter().next()?;
-    let lists = ["/patches", "/patchesStrategicMerge", "/patchesJson6902"];
-    let patches = lists.into_iter().flat_map(|list| json::items(&value, list));
-    let paths = patches.filter_map(|patch| patch.get("path").unwrap_or(patch).as_str());
-    Some(paths.filter_map(|path| kustomization.with_file_name(path).canonicalize().ok()).collect())
 }

@@ -7,6 +7,8 @@
 //!          skips    exists                              addresses
 //! ```
 
+mod conceal;
+mod folder;
 pub mod input;
 mod locate;
 mod request;
@@ -20,6 +22,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::conceal::has_stand_ins;
 use self::input::Entry;
 pub use self::locate::Located;
 use crate::admission::{Decision, Pipeline, Reported};
@@ -41,6 +44,8 @@ pub struct Checker<'a> {
     pub config: &'a Config,
     /// For the objects that name none.
     pub default_namespace: &'a str,
+    /// The objects are to be applied, so nothing in them may be hidden.
+    pub keeps_objects_whole: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -77,6 +82,25 @@ pub struct Unreadable {
     pub line: Option<usize>,
     /// It names the file.
     pub message: String,
+}
+
+/// So that a report for machines shows why there are no verdicts.
+impl From<Unreadable> for Checked {
+    fn from(Unreadable { file, line, message }: Unreadable) -> Self {
+        let (file, line) = (file.display().to_string(), line.unwrap_or(1));
+        let reported = Reported::new("unreadable-input", &Finding::deny("", message));
+        Self {
+            allowed: false,
+            object: None,
+            findings: vec![Located { reported, file: file.clone(), line }],
+            operation: Operation::Create,
+            subject: "cannot read".to_owned(),
+            origin: file.clone(),
+            file,
+            line,
+            unpatched: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -129,6 +153,9 @@ impl Checker<'_> {
         }
         whole::judge(self, &mut all, &mut report).await;
         let findings = locate::all(&all);
+        if !self.keeps_objects_whole {
+            all.iter_mut().for_each(Judged::hide_inherited);
+        }
         report.results = all.into_iter().zip(findings).map(Judged::into_checked).collect();
         Ok(report)
     }
@@ -159,6 +186,13 @@ impl Judged {
 
     fn allowed(&self) -> bool {
         !self.findings.iter().any(|reported| reported.finding.denies())
+    }
+
+    fn hide_inherited(&mut self) {
+        let Some(stored) = self.stored.take() else { return };
+        for object in self.unpatched.iter_mut().chain([&mut self.object]) {
+            conceal::hide_inherited(object, &stored.object, &self.entry.document.value);
+        }
     }
 
     fn into_checked((this, findings): (Self, Vec<Located>)) -> Checked {

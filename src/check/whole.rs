@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::request::Target;
 use super::{Checker, Judged, Operation, PATIENCE, Report};
 use crate::admission::Reported;
+use crate::apply::{self, Stored};
 use crate::audit::addresses;
 use crate::capacity::total::NewClaims;
 use crate::hive::address_book::AddressBook;
@@ -45,7 +46,7 @@ pub async fn judge(checker: Checker<'_>, all: &mut [Judged], report: &mut Report
     }
 }
 
-/// A pod that a workload's controller would create.
+/// A pod that a change makes a workload's controller create.
 struct Replica {
     /// The path of its template.
     field: &'static str,
@@ -56,10 +57,17 @@ struct Replica {
 impl Replica {
     fn of(checker: Checker, judged: &Judged) -> Option<Self> {
         let (_, field) = TEMPLATES.into_iter().find(|(resource, _)| judged.entry.is(resource))?;
-        if replicas(&judged.object) == 0 {
+        let template = |workload| field.split('.').try_fold(workload, Value::get);
+        let (new, wanted) = (template(&judged.object)?, replicas(&judged.object));
+        // The pods that run have their room, however little is left.
+        let starts_pods = judged.stored.as_ref().is_none_or(|Stored { object, .. }| {
+            wanted > replicas(object)
+                || template(object).is_none_or(|old| !apply::is_same(old, new))
+        });
+        if wanted == 0 || !starts_pods {
             return None;
         }
-        let spec = field.split('.').chain(["spec"]).try_fold(&judged.object, Value::get)?;
+        let spec = new.get("spec")?;
         let ObjectId { namespace, name, .. } = judged.entry.id()?;
         let namespace = if namespace.is_empty() { checker.default_namespace } else { &namespace };
         let pod = json!({"metadata": {"generateName": format!("{name}-")}, "spec": spec});

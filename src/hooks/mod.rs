@@ -30,7 +30,7 @@ pub use self::annotations::{
     CA_BUNDLE, HookAnnotations, LABEL, LABEL_SELECTOR, REPLICAS, ROLL_ON_CONFIG_MAPS,
     ROLL_ON_SECRETS, is_hooked,
 };
-pub use self::digest::{Digest, Source, SourceKind, fnv1};
+pub use self::digest::{ANNOTATION_PREFIX, Digest, Source, SourceKind, fnv1};
 use self::draft::Draft;
 pub use self::facts::{ClusterInfo, Facts, ROLE_LABELS};
 use self::originals::Originals;

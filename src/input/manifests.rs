@@ -86,16 +86,23 @@ pub fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     }
     let entries =
         WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    let is_manifest = |path: &Path| {
+        let extension = path.extension().unwrap_or_default();
+        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    };
     let mut files = Vec::new();
     for entry in
         entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
     {
-        let path = entry?.into_path();
-        let extension = path.extension().unwrap_or_default();
-        if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-            && path.is_file()
-        {
-            files.push(path);
+        match entry {
+            Ok(entry) if is_manifest(entry.path()) && entry.path().is_file() => {
+                files.push(entry.into_path());
+            }
+            Ok(_) => {}
+            // A link that leads nowhere, or back to a folder above, and is no manifest's.
+            Err(error)
+                if error.path().is_some_and(|path| path.is_symlink() && !is_manifest(path)) => {}
+            Err(error) => return Err(error.into()),
         }
     }
     Ok(files)
@@ -216,7 +223,8 @@ fn as_stored(secret: &Value, json: &RawValue) -> anyhow::Result<Value> {
     for (key, encoded) in data {
         let encoded = encoded.unwrap_or_default().replace(['\r', '\n'], "");
         if STANDARD.decode(&encoded).is_err() {
-            bail!("data.{key}: not base64; put plain text under stringData");
+            let cause = "not base64; put plain text under stringData".to_owned();
+            bail!(json::DecodeError { field: format!("data.{key}"), cause, malformed: false });
         }
         merged.insert(key, encoded.into());
     }

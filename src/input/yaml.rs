@@ -169,7 +169,7 @@ fn failed_field<T: DeserializeOwned>(text: &str, options: Options) -> String {
 }
 
 /// UTF-8, or UTF-16 where a byte-order mark says so.
-pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
         (_, _, true) => Err(Error::plain("the text is not UTF-8; save it as UTF-8".to_owned())),

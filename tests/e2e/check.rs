@@ -187,6 +187,7 @@ impl Objects {
             (edited(bound, "spec: {volumeName: ''}"), Refused(immutable, "put it back")),
             (annotated(bound.clone(), "volume.beta.kubernetes.io/storage-class", "local"), Refused("field is immutable", "put it back")),
             (sized(rigid, "2Gi"), Refused("must support resize", "set allowVolumeExpansion: true")),
+            (edited(bound, "spec: {resources: {limits: {storage: 90Gi}}}"), Refused(immutable, "put it back")),
             (pending.clone(), Unchanged),
             (sized(pending, "2Gi"), Refused("", "wait until it is bound")),
 
@@ -198,6 +199,7 @@ impl Objects {
             (edited(fixed, "mountOptions: [noatime]"), Admitted(&[])),
             (annotated(fixed.clone(), IS_DEFAULT, "true"), Admitted(&["default-class"])),
             (edited(fixed, "parameters: {disk: other}"), Refused("updates to parameters are forbidden", "kubectl delete storageclass fixed")),
+            (edited(fixed, "parameters: {restuserkey: other}"), Refused("updates to parameters are forbidden", "a new name")),
             (edited(fixed, "parameters: {disk: null}"), Refused("updates to parameters are forbidden", "a new name")),
             (edited(fixed, "volumeBindingMode: null"), Refused("field is immutable", "a new name")),
 
@@ -270,6 +272,10 @@ fn differences(checked: &Value, real: &Value, path: &str) -> Vec<String> {
             .flat_map(|(ours, theirs)| differences(ours, theirs, path))
             .collect(),
         _ if checked == real => Vec::new(),
+        // The proxy's password, which is not the manifest's to show.
+        (_, Value::String(real)) if checked == "(hidden)" && real.contains("canary-proxy") => {
+            Vec::new()
+        }
         _ => vec![format!("{path}: {checked} and {real}")],
     }
 }

@@ -3,38 +3,24 @@
 use std::path::Path;
 
 use super::{Outcome, from_here};
-use crate::check::{Located, Unreadable};
-use crate::input::manifests::name_of;
+use crate::check::{Checked, Located};
 use crate::model::text::printable;
 
 pub fn annotations(outcome: &Outcome) -> String {
-    let annotations = outcome.findings().map(|(result, Located { reported, file, line })| {
-        let level = if reported.finding.denies() { "error" } else { "warning" };
-        let message = format!("{}: {}", result.subject, reported.detail());
-        command(level, reported.rule, Path::new(file), Some(*line), &message)
-    });
-    annotations.collect()
+    outcome.findings().map(annotation).collect()
 }
 
-pub fn errors(unreadable: &[Unreadable]) -> String {
-    let error = |Unreadable { file, line, message }: &Unreadable| {
-        command("error", "unreadable input", file, *line, message)
-    };
-    unreadable.iter().map(error).collect()
-}
-
-fn command(level: &str, title: &str, file: &Path, line: Option<usize>, message: &str) -> String {
-    let (place, message) = match line {
-        // There is no file to annotate.
-        Some(line) if file == "-" => {
-            (String::new(), format!("{message} ({}, line {line})", name_of(file)))
+fn annotation((result, Located { reported, file, line }): (&Checked, &Located)) -> String {
+    let level = if reported.finding.denies() { "error" } else { "warning" };
+    let message = data(&format!("{}: {}", result.subject, reported.detail()));
+    let title = reported.rule;
+    match file.as_str() {
+        "-" => format!("::{level} title={title}::{message} (standard input, line {line})\n"),
+        file => {
+            let file = property(&from_here(Path::new(file)));
+            format!("::{level} title={title},file={file},line={line}::{message}\n")
         }
-        Some(line) => {
-            (format!(",file={},line={line}", property(&from_here(file))), message.to_owned())
-        }
-        None => (String::new(), message.to_owned()),
-    };
-    format!("::{level} title={title}{place}::{}\n", data(&message))
+    }
 }
 
 /// The runner decodes `%25`, `%0D` and `%0A`. What is printable has no line breaks.

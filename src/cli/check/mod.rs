@@ -14,8 +14,8 @@ use serde::Serialize;
 
 use super::state::StateArgs;
 use super::{COULD_NOT_RUN, exit_code, output};
-use crate::check::input::{Input, Skipped};
-use crate::check::{Checked, Checker, Located, Unreadable};
+use crate::check::input::{Input, Reason, Skipped};
+use crate::check::{Checked, Checker, Located, Unreadable, has_stand_ins};
 use crate::config::Config;
 use crate::model::text::{count, is_label_value, is_object_name, some_of};
 
@@ -114,7 +114,7 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
     let Input { entries, skipped, unreadable, has_text } =
         Input::read(&args.files, args.default_namespace.as_deref());
     if !unreadable.is_empty() {
-        return args.refuse(&unreadable);
+        return args.refuse(unreadable);
     }
     // Nothing at all is what a command prints when it fails before a pipe.
     ensure!(has_text, "the input holds no documents");
@@ -126,36 +126,45 @@ pub async fn run(mut args: Args, config: Option<Config>) -> anyhow::Result<ExitC
         pipeline: &state.pipeline,
         config: &state.config,
         default_namespace: args.default_namespace.as_deref().unwrap_or("default"),
+        keeps_objects_whole: args.output == Format::Yaml,
     };
     let report = checker.check(entries).await?;
     if !report.unreadable.is_empty() {
-        return args.refuse(&report.unreadable);
+        return args.refuse(report.unreadable);
     }
     for warning in &report.warnings {
         output::warning(warning);
     }
     let outcome = Outcome { results: report.results, skipped };
-    let passed = !outcome.findings().any(|(_, finding)| args.fail_on.fails(finding));
+    let mut passed = !outcome.findings().any(|(_, finding)| args.fail_on.fails(finding));
+    for Skipped { file, line, reason } in &outcome.skipped {
+        if *reason == Reason::NoKind {
+            output::warning(&format!("{file}: line {line}: {}", reason.as_str()));
+            passed &= args.fail_on == FailOn::Deny;
+        }
+    }
+    let mut summary = String::new();
     if !args.quiet {
         note_what_is_left_out(&outcome);
+        summary = text::summary(&outcome);
     }
-    args.print(outcome)?;
+    args.print(outcome, &summary)?;
     Ok(exit_code(passed))
 }
 
 impl Args {
-    fn refuse(&self, unreadable: &[Unreadable]) -> anyhow::Result<ExitCode> {
-        for Unreadable { message, .. } in unreadable {
+    fn refuse(&self, unreadable: Vec<Unreadable>) -> anyhow::Result<ExitCode> {
+        for Unreadable { message, .. } in &unreadable {
             output::error(message);
         }
-        if self.output == Format::Github {
-            output::text(&github::errors(unreadable))?;
+        if matches!(self.output, Format::Sarif | Format::Junit | Format::Github) {
+            let results = unreadable.into_iter().map(Checked::from).collect();
+            self.print(Outcome { results, skipped: Vec::new() }, "")?;
         }
         Ok(ExitCode::from(COULD_NOT_RUN))
     }
 
-    fn print(&self, mut outcome: Outcome) -> anyhow::Result<()> {
-        let summary = if self.quiet { String::new() } else { text::summary(&outcome) };
+    fn print(&self, mut outcome: Outcome, summary: &str) -> anyhow::Result<()> {
         // The objects are what `-o yaml` is for.
         if self.quiet && self.output != Format::Yaml {
             outcome.results.retain(|result| !result.findings.is_empty());
@@ -167,25 +176,30 @@ impl Args {
             Format::Json => output::json(&outcome)?,
             Format::Sarif => output::json(&sarif::log(&outcome))?,
             Format::Junit => output::text(&junit::report(&outcome, self.fail_on)?)?,
-            Format::Github => output::text(&(github::annotations(&outcome) + &summary))?,
+            Format::Github => output::text(&(github::annotations(&outcome) + summary))?,
             Format::Yaml => {
                 anstream::eprint!("{}", text::findings(&outcome));
                 output::yaml(outcome.results.iter().filter_map(|result| result.object.as_ref()))?;
-                for result in outcome.results.iter().filter(|result| result.object.is_none()) {
-                    output::note(&format!(
-                        "{} is left out, as it may hold credentials",
-                        result.subject
-                    ));
-                }
+                outcome.results.iter().for_each(note_what_cannot_be_applied);
             }
         }
         Ok(())
     }
 }
 
+fn note_what_cannot_be_applied(Checked { subject, object, .. }: &Checked) {
+    match object {
+        None => output::note(&format!("{subject} is left out, as it may hold credentials")),
+        Some(object) if has_stand_ins(object) => output::warning(&format!(
+            "{subject} holds stand-ins from the saved state; to apply it, check it with --live"
+        )),
+        Some(_) => {}
+    }
+}
+
 fn note_what_is_left_out(Outcome { results, skipped }: &Outcome) {
     let mut by_reason = BTreeMap::<_, Vec<&str>>::new();
-    for Skipped { file, reason, .. } in skipped {
+    for Skipped { file, reason, .. } in skipped.iter().filter(|it| it.reason != Reason::NoKind) {
         by_reason.entry(reason).or_default().push(file);
     }
     for (reason, mut files) in by_reason {

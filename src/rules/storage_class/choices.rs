@@ -65,8 +65,9 @@ pub fn record(
         return Ok(());
     }
 
-    let (others, mut choices) = (succession::others(cx, write.sent)?, read(cx)?);
+    let mut choices = read(cx)?;
     if default && !write.was_default && (promoted || write.by_person) {
+        let others = succession::others(cx, write.sent)?;
         choices.forget_deleted_defaults(|class| others.iter().any(|other| other.name == class));
     }
     if promoted {

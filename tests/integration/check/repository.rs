@@ -1,10 +1,12 @@
 //! A repository holds more than manifests, and not all of those are tidy.
 
+use std::os::unix::fs::symlink;
+
 use serde_json::json;
 
 use super::{TWO_DEFAULTS, check, check_files, findings, results};
 use crate::support::hive_fixtures::faulty_install_config;
-use crate::support::{assert_mentions, elements};
+use crate::support::{Sandbox, assert_mentions, elements, plimsoll_command, run};
 
 const CLAIM: &str = "\
 apiVersion: v1
@@ -17,7 +19,8 @@ spec:
 
 #[test]
 fn what_is_no_manifest_is_skipped_in_a_folder_and_counted() {
-    let kustomization = "resources: [claim.yaml]\npatches: [{path: ../patches/size.yaml}]";
+    let kustomization =
+        "namespace: shop\nresources: [claim.yaml]\npatches: [{path: ../patches/size.yaml}]";
     let encrypted = "{apiVersion: v1, kind: Secret, data: {a: 'ENC[x]'}, sops: {mac: 'ENC[y]'}}";
     let files = [
         ("app/claim.yaml", CLAIM),
@@ -31,7 +34,8 @@ fn what_is_no_manifest_is_skipped_in_a_folder_and_counted() {
         ("renovate.json", "{a: [} // not JSON"),
     ];
     let output = check_files(&files, "-o json .").succeeds();
-    assert_eq!(results(&output).len(), 1);
+    let [result] = results(&output).try_into().unwrap();
+    assert_eq!(result["subject"], "PersistentVolumeClaim shop/data");
     let json = output.json();
     let reasons: Vec<_> = elements(&json["skipped"]).iter().map(|it| &it["reason"]).collect();
     let [kustomize, other] = ["kustomize", "no-manifest"];
@@ -53,6 +57,28 @@ fn a_file_with_no_kind_is_an_install_config_if_it_is_named_or_looks_like_one() {
     }
     check("-", "a: 1").exits_with(1);
     assert_mentions(&check_files(&files, "c").succeeds().stderr, &["nothing to check"]);
+}
+
+#[test]
+fn a_misspelt_kind_is_not_skipped_in_silence() {
+    let files = [("claim.yaml", &*CLAIM.replace("kind", "Kind"))];
+    assert_mentions(
+        &check_files(&files, "--quiet .").succeeds().stderr,
+        &["./claim.yaml: line 1", "no kind"],
+    );
+    check_files(&files, "--fail-on warn .").exits_with(1);
+}
+
+#[test]
+fn broken_links_and_other_encodings_matter_only_for_manifests() {
+    let sandbox = Sandbox::new();
+    sandbox.write("notes.yaml", b"a: caf\xe9");
+    symlink("absent", sandbox.path("result")).unwrap();
+    symlink(".", sandbox.path("loop")).unwrap();
+    let check = || run(sandbox.adopt(plimsoll_command().args(["check", "."])), "");
+    assert_mentions(&check().succeeds().stdout, &["1 skipped"]);
+    symlink("absent", sandbox.path("claim.yaml")).unwrap();
+    check().exits_with(2).fails_with("claim.yaml");
 }
 
 #[test]
@@ -98,6 +124,8 @@ fn every_unreadable_file_is_named_with_its_line() {
         &["./a.yaml: line 2", "./b.yaml: metadata.labels.a: expected a string"],
     );
     assert_mentions(&output.stdout, &["file=a.yaml,line=2::", "file=b.yaml,line=5::"]);
+    let sarif = check_files(&files, "-o sarif .").exits_with(2).json();
+    assert_eq!(sarif["runs"][0]["results"][1]["ruleId"], "unreadable-input");
 }
 
 #[test]

@@ -93,6 +93,18 @@ fn an_edit_that_a_patch_undoes_is_not_passed_off_as_unchanged() {
 }
 
 #[test]
+fn a_credential_that_only_the_cluster_has_is_in_no_report() {
+    let settings = |data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": data});
+    let (state, input) = (
+        [settings(json!({"password": "canary", "mode": "fast"}))],
+        [settings(json!({"key": "own"}))],
+    );
+    let merged = results(&update(&state, &input, "-o json"))[0]["object"]["data"].clone();
+    assert_eq!(merged, json!({"password": "(hidden)", "mode": "fast", "key": "own"}));
+    assert_mentions(&update(&state, &input, "-o yaml").stdout, &["password: canary"]);
+}
+
+#[test]
 fn a_state_in_the_first_saved_format_brings_its_configuration_and_knows_its_objects() {
     let state = "--state tests/fixtures/saved-state-v1.yaml";
     let controller = read(in_repository("examples/manifests/csi-controller.yaml"));

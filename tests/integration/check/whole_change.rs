@@ -62,6 +62,18 @@ fn a_pod_template_is_judged_with_claims_that_come_after_it() {
 }
 
 #[test]
+fn pods_that_run_already_are_not_judged_again() {
+    let web =
+        |replicas| workload("Deployment", replicas, &[ephemeral_volume("data", "local", 150)]);
+    assert_eq!(findings(&[web(3)], &[web(2)]), NONE);
+    assert_eq!(findings(&[web(3)], &[annotated(web(3), "a", "b")]), NONE);
+    assert_eq!(
+        findings(&[web(3)], &[web(4)]),
+        ["app claims-fit-together spec.template.spec.volumes"]
+    );
+}
+
+#[test]
 fn the_first_claim_that_is_too_many_is_named_whichever_class_of_the_disk_it_has() {
     let claims = |last, size| {
         [

@@ -1,8 +1,9 @@
 //! Takes out of an object all text that could be a credential, and puts back what a manifest has too.
 //!
-//! Free text, such as a variable's value, becomes a short fingerprint, by which an edit shows. If it
-//! or its name so much as suggests a credential it gets none, since one can test a guess against a
-//! fingerprint, and it is then taken to be whatever the manifest says.
+//! Free text, such as a variable's value, becomes a fingerprint, by which an edit shows. It has only
+//! 12 bits, so that it cannot confirm a guess at a password: one in 4,096 of all texts has the same.
+
+use std::collections::HashSet;
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -13,6 +14,8 @@ use crate::model::json;
 use crate::model::meta::LAST_APPLIED;
 
 const HIDDEN: &str = "(hidden)";
+/// How a fingerprint starts.
+const STAND_IN: &str = "(hidden ";
 /// The fields whose strings no schema constrains.
 const FREE_TEXT: [&str; 16] = [
     "annotations",
@@ -52,7 +55,7 @@ const READ_BY_RULES: [&str; 16] = [
     "volume.kubernetes.io/",
 ];
 const CREDENTIAL_WORDS: [&str; 9] =
-    ["auth", "cred", "dsn", "externalid", "key", "pass", "pwd", "secret", "token"];
+    ["auth", "cred", "dsn", "externalid", "key", "pass", "pw", "secret", "token"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Text {
@@ -60,15 +63,45 @@ enum Text {
     Free,
 }
 
+/// Given a string's name, text and kind, what is to replace it.
+type Replace<'a> = &'a dyn Fn(&str, &str, Text) -> Option<String>;
+
 pub fn conceal(value: &mut Value) {
-    conceal_within(value, "", Text::Typed);
+    let replace =
+        |name: &str, text: &str, kind| is_private(name, text, kind).then(|| fingerprint(text));
+    conceal_within(value, "", Text::Typed, &replace);
+}
+
+/// Hides the likely credentials that an update has from the stored object and not from its manifest.
+pub fn hide_inherited(merged: &mut Value, stored: &Value, manifest: &Value) {
+    let (stored, written) = (strings(stored), strings(manifest));
+    let hide = |name: &str, text: &str, kind| {
+        let is_inherited = stored.contains(text) && !written.contains(text);
+        let is_hash = name == hooks::RECORD || name.starts_with(hooks::ANNOTATION_PREFIX);
+        let both = format!("{name} {text}").to_lowercase();
+        let is_suspect =
+            has_userinfo(text) || CREDENTIAL_WORDS.iter().any(|word| both.contains(word));
+        (is_inherited && !is_hash && is_suspect && is_private(name, text, kind))
+            .then(|| HIDDEN.to_owned())
+    };
+    conceal_within(merged, "", Text::Typed, &hide);
+}
+
+fn strings(value: &Value) -> HashSet<&str> {
+    let (mut found, mut pending) = (HashSet::new(), vec![value]);
+    while let Some(value) = pending.pop() {
+        found.extend(value.as_str());
+        pending.extend(json::items(value, ""));
+        pending.extend(json::entries(value, "").map(|(_, field)| field));
+    }
+    found
 }
 
 /// `name` is the key of the value, or the name of the variable that it is the value of.
-fn conceal_within(value: &mut Value, name: &str, kind: Text) {
+fn conceal_within(value: &mut Value, name: &str, kind: Text, replace: Replace) {
     match value {
         Value::String(text) => {
-            if let Some(stand_in) = stand_in(name, text, kind) {
+            if let Some(stand_in) = replace(name, text, kind) {
                 *text = stand_in;
             }
         }
@@ -77,7 +110,7 @@ fn conceal_within(value: &mut Value, name: &str, kind: Text) {
             let mut flag = None;
             for item in items {
                 let next = item.as_str().filter(|text| text.starts_with('-')).map(str::to_owned);
-                conceal_within(item, flag.as_deref().unwrap_or(name), kind);
+                conceal_within(item, flag.as_deref().unwrap_or(name), kind, replace);
                 flag = next;
             }
         }
@@ -87,10 +120,12 @@ fn conceal_within(value: &mut Value, name: &str, kind: Text) {
             for (key, value) in fields {
                 match key.as_str() {
                     LAST_APPLIED => *value = concealed_manifest(value),
-                    "value" if is_variable => conceal_within(value, &own_name, Text::Free),
-                    _ if is_variable => conceal_within(value, key, Text::Typed),
-                    key if FREE_TEXT.contains(&key) => conceal_within(value, key, Text::Free),
-                    key => conceal_within(value, key, kind),
+                    "value" if is_variable => conceal_within(value, &own_name, Text::Free, replace),
+                    _ if is_variable => conceal_within(value, key, Text::Typed, replace),
+                    key if FREE_TEXT.contains(&key) => {
+                        conceal_within(value, key, Text::Free, replace);
+                    }
+                    key => conceal_within(value, key, kind, replace),
                 }
             }
         }
@@ -104,37 +139,37 @@ fn concealed_manifest(annotation: &Value) -> Value {
     Value::to_string(&manifest).into()
 }
 
-/// `None` if the text stays.
-fn stand_in(name: &str, text: &str, kind: Text) -> Option<String> {
+/// Whether the text could be a credential.
+fn is_private(name: &str, text: &str, kind: Text) -> bool {
     let lower = name.to_lowercase();
-    let has_userinfo = text.rsplit_once('@').is_some_and(|(_, rest)| !rest.starts_with("sha"))
-        || text.matches('@').count() > 1;
+    let is_image =
+        name.ends_with("_IMAGE") && !text.contains("//") && !text.contains(['?', '=', ' ']);
     let is_read = READ_BY_RULES.iter().any(|start| lower.starts_with(start))
-        && ![hooks::RECORD, AMENDED].contains(&name)
-        || name.ends_with("_IMAGE");
-    if text.is_empty() {
-        None
-    } else if has_userinfo || matches!(&*lower, "password" | "externalid") {
-        Some(HIDDEN.to_owned())
-    } else if kind == Text::Typed || is_read {
-        None
-    } else {
-        let both = format!("{lower} {}", text.to_lowercase());
-        let is_suspect =
-            name == hooks::RECORD || CREDENTIAL_WORDS.iter().any(|word| both.contains(word));
-        Some(if is_suspect { HIDDEN.to_owned() } else { fingerprint(text) })
-    }
+        && ![hooks::RECORD, AMENDED].contains(&name);
+    let is_free = kind == Text::Free && !is_image && !is_read;
+    !text.is_empty()
+        && (is_free || has_userinfo(text) || matches!(&*lower, "password" | "externalid"))
+}
+
+/// An `@` that is not that of an image's digest.
+fn has_userinfo(text: &str) -> bool {
+    text.split('@').skip(1).any(|rest| !rest.starts_with("sha256:") && !rest.starts_with("sha512:"))
 }
 
 fn fingerprint(text: &str) -> String {
-    format!("(hidden {:.8})", hex::encode(Sha256::digest(text)))
+    format!("{STAND_IN}{:.3})", hex::encode(Sha256::digest(text)))
+}
+
+/// Whether an object holds a fingerprint where it should have text.
+pub fn has_stand_ins(object: &Value) -> bool {
+    strings(object).iter().any(|text| text.contains(STAND_IN))
 }
 
 /// Puts back each concealed string that `manifest` has in the same place.
 pub fn reveal(concealed: &mut Value, manifest: &Value) {
     match (concealed, manifest) {
         (Value::String(text), Value::String(written))
-            if text == HIDDEN || text.starts_with("(hidden ") && *text == fingerprint(written) =>
+            if text.starts_with(STAND_IN) && *text == fingerprint(written) =>
         {
             text.clone_from(written);
         }
@@ -174,9 +209,10 @@ mod tests {
                     {"name": "DB_PASS", "value": "canary-4"},
                     {"name": "MODE", "value": "canary-5"},
                     {"name": "DRIVER_IMAGE", "value": "driver:1"},
+                    {"name": "ROOT_IMAGE", "value": "https://a/disk?sig=canary-9"},
                     {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "db", "key": "token"}}},
                 ],
-                "httpProxy": "me:canary-6@proxy",
+                "httpProxy": "me:canary-6@shared-proxy",
                 "parameters": {"volgroup": "fast", "restuserkey": "canary-7"},
                 "mountOptions": ["password=canary-8"],
                 "tolerations": [{"key": "disk", "value": "fast"}],
@@ -194,16 +230,13 @@ mod tests {
         for kept in [
             "/spec/image",
             "/spec/env/2",
-            "/spec/env/3",
+            "/spec/env/4",
             "/spec/parameters/volgroup",
             "/spec/tolerations",
             "/metadata/labels",
             "/metadata/annotations/plimsoll.dev~1variables",
         ] {
             assert_eq!(object.pointer(kept), manifest().pointer(kept), "{kept}");
-        }
-        for credential in [2, 4, 6, 7] {
-            assert!(!text.contains(&fingerprint(&format!("canary-{credential}"))), "{credential}");
         }
     }
 
@@ -216,8 +249,8 @@ mod tests {
         assert_eq!(revealed, manifest());
 
         let mut edited = manifest();
-        edited["spec"]["env"][1]["value"] = "other".into();
+        edited["spec"]["env"][0]["value"] = "other".into();
         reveal(&mut concealed, &edited);
-        assert_eq!(concealed["spec"]["env"][1]["value"], fingerprint("canary-5"));
+        assert_eq!(concealed["spec"]["env"][0]["value"], fingerprint("canary-4"));
     }
 }

@@ -3,8 +3,6 @@
 //! This is a stored format. It is plain manifests, but for what [`conceal`] replaces and for the
 //! annotation [`MARK`].
 
-mod conceal;
-
 use std::collections::BTreeSet;
 use std::pin::pin;
 
@@ -13,7 +11,7 @@ use futures::TryStreamExt;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use self::conceal::conceal;
+use super::conceal::{self, conceal};
 use crate::admission::registration::NAME;
 use crate::apply::{self, Stored};
 use crate::cluster::{Cluster, api};
@@ -243,4 +241,17 @@ pub(super) fn reveal(mut stored: Stored, manifest: &Value) -> Stored {
 /// Removes the mark. Returns whether there was one.
 pub(super) fn take_mark(object: &mut Value) -> bool {
     json::remove(object, ANNOTATIONS, MARK).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::resource::{KNOWN, LEASES, SECRETS};
+
+    #[test]
+    fn every_resource_that_rules_read_is_saved_but_for_sources_and_reservations() {
+        let saved: BTreeSet<_> = SAVED.iter().map(|(resource, _)| resource).collect();
+        let others: Vec<_> = KNOWN.iter().copied().filter(|known| !saved.contains(known)).collect();
+        assert_eq!(others, [CONFIG_MAPS, LEASES, SECRETS]);
+    }
 }
