@@ -39,6 +39,15 @@ impl Decision {
         !self.findings.iter().any(|reported| reported.finding.denies())
     }
 
+    /// What the user is told of findings that were made outside the pipeline.
+    pub fn told(rule: &Rule, mode: Mode, findings: Vec<Finding>) -> Vec<Reported> {
+        let mut decision = Self::default();
+        if mode != Mode::Off {
+            decision.add(rule, mode, findings.into());
+        }
+        decision.findings
+    }
+
     pub fn add(&mut self, rule: &Rule, mode: Mode, verdict: Verdict) {
         let Verdict { mut findings, patch, .. } = verdict;
         if mode == Mode::Enforce {

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::model::json;
+use crate::model::json::{self, field};
 use crate::model::quantity;
 
 /// Maps and structs for which `{}` is the same as absent. That is not so for a selector or a volume.
@@ -56,10 +56,6 @@ pub fn is_zero(value: &Value) -> bool {
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.values().all(Value::is_null),
     }
-}
-
-fn field<'a>(value: &'a Value, key: &str) -> &'a Value {
-    value.get(key).unwrap_or(&Value::Null)
 }
 
 impl<'a> Place<'a> {

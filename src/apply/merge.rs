@@ -48,9 +48,9 @@ pub fn merge(stored: &Stored, manifest: &Value) -> Value {
     merged
 }
 
-impl<'a> Versions<'a> {
+impl Versions<'_> {
     fn field(self, key: &str) -> Self {
-        let field = |value: &'a Value| value.get(key).unwrap_or(&Value::Null);
+        let field = |value| json::field(value, key);
         Self { stored: field(self.stored), last: field(self.last), wanted: field(self.wanted) }
     }
 

@@ -49,14 +49,14 @@ impl Stored {
         Self { object, last_applied: last_applied.unwrap_or_default() }
     }
 
-    /// Whether the manifest has been edited since it was last applied, if that is known.
-    pub fn is_edited_in(&self, manifest: &Value) -> Option<bool> {
+    /// Whether the manifest is known to be the one that was last applied.
+    pub fn was_applied_from(&self, manifest: &Value) -> bool {
         let bare = |manifest| {
             let mut manifest = without_bookkeeping(Value::clone(manifest));
             json::remove(&mut manifest, "/metadata", "namespace");
             manifest
         };
-        (!self.last_applied.is_null()).then(|| !is_same(&bare(&self.last_applied), &bare(manifest)))
+        !self.last_applied.is_null() && is_same(&bare(&self.last_applied), &bare(manifest))
     }
 }
 

@@ -4,13 +4,12 @@
 
 use std::pin::pin;
 
-use anyhow::anyhow;
 use futures::TryStreamExt;
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use crate::admission::{Decision, Reported};
-use crate::cluster::{Cluster, api};
+use crate::cluster::Cluster;
 use crate::config::{Config, Mode};
 use crate::hive::address_book::AddressBook;
 use crate::hive::api::keys::INSTALL_CONFIG_KEY;
@@ -34,8 +33,7 @@ pub async fn shared(
     }
     let (mut book, mut holders) = (AddressBook::default(), Vec::new());
     let everywhere = Selection::default();
-    let unlisted = |error| anyhow!("cannot list {CLUSTER_DEPLOYMENTS}: {}", api::explain(&error));
-    let mut pages = pin!(cluster.pages(CLUSTER_DEPLOYMENTS, &everywhere).map_err(unlisted));
+    let mut pages = pin!(cluster.pages_or_explain(CLUSTER_DEPLOYMENTS, &everywhere));
     while let Some(page) = pages.try_next().await? {
         for (key, object) in page.objects {
             if let Some((uid, addresses)) = addresses_of(cluster, &key, &object).await {
@@ -45,12 +43,12 @@ pub async fn shared(
         }
     }
     let reported = holders.into_iter().zip(book.findings()).filter_map(|(holder, findings)| {
-        let mut decision = Decision::default();
-        match mode(&holder.0.namespace) {
-            Mode::Off => {}
-            mode => decision.add(&DUPLICATE_CLUSTER, mode.max(Mode::Warn), findings.into()),
-        }
-        (!decision.findings.is_empty()).then_some((holder, decision.findings))
+        let mode = match mode(&holder.0.namespace) {
+            Mode::Audit => Mode::Warn,
+            mode => mode,
+        };
+        let findings = Decision::told(&DUPLICATE_CLUSTER, mode, findings);
+        (!findings.is_empty()).then_some((holder, findings))
     });
     Ok(reported.collect())
 }

@@ -9,13 +9,12 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use futures::TryStreamExt;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use crate::admission::{Decision, Pipeline, Reported};
-use crate::cluster::{Cluster, api};
+use crate::cluster::Cluster;
 use crate::config::{Config, Mode};
 use crate::model::event::Event;
 use crate::model::finding::Finding;
@@ -65,8 +64,7 @@ impl Audit {
         let mut audit = Self::default();
         for (stored, checks) in plan(config) {
             let (resource, selection) = (stored.resource, stored.selection());
-            let unlisted = |error| anyhow!("cannot list {resource}: {}", api::explain(&error));
-            let mut pages = pin!(cluster.pages(resource, &selection).map_err(unlisted));
+            let mut pages = pin!(cluster.pages_or_explain(resource, &selection));
             let mut done = 0;
             while let Some(page) = pages.try_next().await? {
                 let total = done + page.objects.len() + page.remaining.unwrap_or(0);

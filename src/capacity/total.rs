@@ -111,9 +111,9 @@ fn explain(claims: &[&NewClaims], classes: &BTreeSet<&str>, rooms: &[Quantity]) 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::admission::testing::seeded;
 
     fn fits(claims: &[u8], rooms: &[u8]) -> bool {
         let bytes = |size: &u8| size.to_string().parse::<Quantity>().unwrap();
@@ -141,11 +141,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(15),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(seeded(256))]
 
         #[test]
         fn claims_that_can_be_packed_are_never_objected_to(

@@ -78,11 +78,13 @@ pub fn hide_inherited(merged: &mut Value, stored: &Value, manifest: &Value) {
     let hide = |name: &str, text: &str, kind| {
         let is_inherited = stored.contains(text) && !written.contains(text);
         let is_hash = name == hooks::RECORD || name.starts_with(hooks::ANNOTATION_PREFIX);
+        if !is_inherited || is_hash {
+            return None;
+        }
         let both = format!("{name} {text}").to_lowercase();
         let is_suspect =
             has_userinfo(text) || CREDENTIAL_WORDS.iter().any(|word| both.contains(word));
-        (is_inherited && !is_hash && is_suspect && is_private(name, text, kind))
-            .then(|| HIDDEN.to_owned())
+        (is_suspect && is_private(name, text, kind)).then(|| HIDDEN.to_owned())
     };
     conceal_within(merged, "", Text::Typed, &hide);
 }

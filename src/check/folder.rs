@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::input::Reason;
+use crate::input::manifests::is_kustomization;
 use crate::input::yaml::{self, Lines};
 use crate::model::json;
 
@@ -60,10 +61,6 @@ impl Folder {
     pub fn namespace_of(&self, file: &Path) -> Option<&str> {
         self.namespaces.get(&file.canonicalize().ok()?).map(String::as_str)
     }
-}
-
-fn is_kustomization(file: &Path) -> bool {
-    file.file_stem().is_some_and(|stem| stem == "kustomization")
 }
 
 /// `None` if the file cannot be read, which is for kustomize to report.

@@ -191,7 +191,7 @@ fn reason_to_skip(Document { file, value, .. }: &Document, was_found: bool) -> O
         Some(Reason::Encrypted)
     } else if !was_found {
         None
-    } else if json::text(value, "/apiVersion").starts_with("kustomize.config.k8s.io/") {
+    } else if manifests::is_for_kustomize(value) {
         Some(Reason::Kustomize)
     } else if is_object(value) && (has("apiVersion") || has("metadata")) || is_install_config {
         None

@@ -28,7 +28,7 @@ pub use self::locate::Located;
 use crate::admission::{Decision, Pipeline, Reported};
 use crate::apply::{self, Stored};
 use crate::cluster::Cluster;
-use crate::config::{Config, Mode};
+use crate::config::Config;
 use crate::model::finding::Finding;
 use crate::model::resource::{CONFIG_MAPS, SECRETS};
 use crate::rules::table::Rule;
@@ -162,12 +162,7 @@ impl Checker<'_> {
 
     /// What the user is told of a rule's findings, when no pipeline has held them to its mode.
     fn in_mode(self, rule: &Rule, namespace: &str, findings: Vec<Finding>) -> Vec<Reported> {
-        let mut decision = Decision::default();
-        match rule.mode(self.config, namespace, None) {
-            Mode::Off => {}
-            mode => decision.add(rule, mode, findings.into()),
-        }
-        decision.findings
+        Decision::told(rule, rule.mode(self.config, namespace, None), findings)
     }
 }
 

@@ -74,8 +74,7 @@ impl Checker<'_> {
             let mut findings = self.review(Phase::Mutate, &target, &mut object).await?;
             // The patch may give back what it gave before, as to a placeholder. If it undoes an edit,
             // the author must hear of it.
-            let undoes_an_edit = stored.and_then(|stored| stored.is_edited_in(written))
-                != Some(false)
+            let undoes_an_edit = !stored.is_some_and(|stored| stored.was_applied_from(written))
                 && findings.iter().any(|reported| reported.finding.describes_patch);
             let is_denied = findings.iter().any(|reported| reported.finding.denies());
             is_unchanged = is_as_stored(&object) && !undoes_an_edit && !is_denied;

@@ -18,7 +18,7 @@ use crate::cluster::{Cluster, api};
 use crate::config::Config;
 use crate::hooks::{self, Source, SourceKind};
 use crate::input::yaml;
-use crate::model::json::{self, ANNOTATIONS, at};
+use crate::model::json::{self, ANNOTATIONS};
 use crate::model::resource::{
     API_SERVERS, CAPACITIES, CLAIMS, CLUSTER_DEPLOYMENTS, CLUSTER_IMAGE_SETS, CLUSTER_POOLS,
     CONFIG_MAPS, CRON_JOBS, CSI_DRIVERS, DAEMON_SETS, DEPLOYMENTS, HOST_DEFINERS, IBM_BLOCK_CSIS,
@@ -95,8 +95,7 @@ pub async fn save(
     let mut saved = vec![config_map_of(&cluster.namespace, config, config_text)?];
     let (mut sources, everywhere) = (BTreeSet::new(), Selection::default());
     for (resource, kept) in SAVED {
-        let unlisted = |error| anyhow!("cannot list {resource}: {}", api::explain(&error));
-        let mut pages = pin!(cluster.pages(resource, &everywhere).map_err(unlisted));
+        let mut pages = pin!(cluster.pages_or_explain(resource, &everywhere));
         while let Some(page) = pages.try_next().await? {
             for (key, object) in page.objects {
                 let reduced = reduce(resource, kept, &key, &object, &mut sources);
@@ -225,7 +224,7 @@ pub async fn configuration(cluster: &Cluster) -> anyhow::Result<Option<(String, 
             version == VERSION,
             "the state was saved by a newer Plimsoll, in version {version:?} of its format"
         );
-        let text = at(&object, "/data").get(CONFIG_KEY).and_then(Value::as_str).unwrap_or_default();
+        let text = json::entry(&object, "/data", CONFIG_KEY).unwrap_or_default();
         return Ok(Some((key.namespace, text.to_owned())));
     }
     Ok(None)

@@ -34,8 +34,7 @@ struct Transport {
     requests: Counters<1>,
 }
 
-/// Which cluster to talk to. The default is that of the usual kubeconfig, or of the service account.
-#[derive(Default)]
+/// Which cluster to talk to. With neither, that of the usual kubeconfig or the service account.
 pub struct Target {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kube::core::Status;
 use serde_json::value::RawValue;
@@ -137,6 +138,16 @@ impl Cluster {
                 .collect()
         };
         self.pages(resource, &Selection::default()).map_ok(passing).try_concat().await
+    }
+
+    /// As [`pages`](Self::pages), with errors for a person to read.
+    pub fn pages_or_explain(
+        &self,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> impl Stream<Item = anyhow::Result<Page>> {
+        let unlisted = move |error| anyhow!("cannot list {resource}: {}", api::explain(&error));
+        self.pages(resource, selection).map_err(unlisted)
     }
 
     /// The API server's objects, and then those from files, which take the place of their namesakes.

@@ -108,6 +108,15 @@ pub fn files_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+pub fn is_kustomization(file: &Path) -> bool {
+    file.file_stem().is_some_and(|stem| stem == "kustomization")
+}
+
+/// Whether a document is one that kustomize reads, and no API server does.
+pub fn is_for_kustomize(document: &Value) -> bool {
+    json::text(document, "/apiVersion").starts_with("kustomize.config.k8s.io/")
+}
+
 /// The items of a `List`, or the value itself. Those of a typed list, such as `PodList`, come
 /// without a kind of their own.
 pub fn unlist(value: Value) -> impl Iterator<Item = Value> {

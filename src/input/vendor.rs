@@ -1,9 +1,8 @@
 //! A driver's files as its vendor ships them, among which not everything is a manifest.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::ensure;
-use serde_json::Value;
 
 use super::manifests::{self, Document};
 
@@ -36,10 +35,7 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<VendorFiles> {
 /// A document with any trait of an object is taken for one, so that a slip in it is reported. Left
 /// out, it would be deleted from the cluster.
 fn why_no_manifest(Document { file, value, .. }: &Document) -> Option<&'static str> {
-    let api_version = value.get("apiVersion").and_then(Value::as_str).unwrap_or_default();
-    if api_version.starts_with("kustomize.config.k8s.io/")
-        || file.file_stem().is_some_and(|stem| stem == Path::new("kustomization"))
-    {
+    if manifests::is_for_kustomize(value) || manifests::is_kustomization(file) {
         return Some("to have it followed, give the output of kustomize build, as -");
     }
     let is_object = ["apiVersion", "kind", "metadata"].iter().any(|key| value.get(key).is_some());

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use self::untyped::{
-    ANNOTATIONS, LABELS, at, digest, entries, entry, items, remove, set, text,
+    ANNOTATIONS, LABELS, at, digest, entries, entry, field, items, remove, set, text,
 };
 
 /// Why an object does not have the shape that a view expects.

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::hive::report::Quoted;
+use crate::model::json::field;
 use crate::model::quantity::Quantity;
 use crate::model::text;
 
@@ -96,10 +97,6 @@ impl<'a> Comparison<'a> {
             _ => self.0.push(FieldChange { path: path.to_owned(), old, new }),
         }
     }
-}
-
-fn field<'a>(block: &'a Value, key: &str) -> &'a Value {
-    block.get(key).unwrap_or(&Value::Null)
 }
 
 fn keys(block: &Value) -> impl Iterator<Item = &String> {
