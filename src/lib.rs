@@ -25,5 +25,6 @@ mod rules;
 mod server;
 mod signature;
 mod snapshot;
+mod trace;
 
 pub use cli::run;

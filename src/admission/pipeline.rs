@@ -36,6 +36,7 @@ use crate::rules::table::{Check, RULES, Rule};
 use crate::rules::{
     Answer, Answers, Context, Deferred, Halt, Lookup, Operation, Phase, Request, Verdict,
 };
+use crate::trace::Span;
 
 /// Bounds the cores and the memory that [`Deferred`] work can take.
 const DEFERRED_AT_ONCE: usize = 2;
@@ -82,6 +83,8 @@ pub struct Evaluation<'a> {
     deadline: Instant,
     answers: Answers,
     locks: HashMap<String, ReservationLock>,
+    /// Of the rule that is running.
+    span: Span,
 }
 
 impl Pipeline {
@@ -111,6 +114,7 @@ impl Pipeline {
             deadline,
             answers: Answers::new(),
             locks: HashMap::new(),
+            span: Span::default(),
         }
     }
 
@@ -125,14 +129,23 @@ impl Pipeline {
         self.begin(&request, Instant::now() + TIME_FOR_A_QUESTION).ask(function).await
     }
 
-    pub async fn review(&self, phase: Phase, request: &Request<'_>, deadline: Instant) -> Decision {
+    pub async fn review(
+        &self,
+        phase: Phase,
+        request: &Request<'_>,
+        deadline: Instant,
+        span: &Span,
+    ) -> Decision {
         let mut decision = Decision::default();
         let mut evaluation = self.begin(request, deadline);
         for rule in self.rules {
             let Some((mode, check)) = evaluation.applicable(rule, phase) else { continue };
+            evaluation.span = span.child("rule", rule.name);
+            evaluation.span.set("plimsoll.rule.mode", || mode.as_str());
             let verdict = evaluation.decide(check, mode, decision.allowed()).await.unwrap_or_else(
                 |failure| {
                     self.count_failure(rule.name, &failure);
+                    evaluation.span.fail(failure.label());
                     let verdict = failure.verdict(rule);
                     if let Failure::Unreadable(error) = failure {
                         decision.unreadable = Some(error);
@@ -246,14 +259,25 @@ impl Evaluation<'_> {
             }
         }
         let began = Instant::now();
-        let answers = unknown.iter().map(|lookup| self.cluster.look_up(lookup, self.deadline));
-        let answers = join_all(answers).await;
+        let answers = join_all(unknown.iter().map(|lookup| self.look_up(lookup))).await;
         for (lookup, answer) in unknown.into_iter().zip(answers) {
             if let (Lookup::Reservation(name), Answer::Reservation(read)) = (&lookup, &answer) {
                 self.pass_on(name, Some(read.clone()), began);
             }
             self.answers.insert(lookup, answer);
         }
+    }
+
+    async fn look_up(&self, lookup: &Lookup) -> Answer {
+        let (verb, subject) = lookup.in_general();
+        let span = self.span.child(verb, subject);
+        let answer = self.cluster.look_up(lookup, self.deadline).await;
+        match answer {
+            Answer::Forbidden => span.fail("forbidden"),
+            Answer::Failed(_) => span.fail("failed"),
+            _ => {}
+        }
+        answer
     }
 
     /// Queues for a reservation that this request may go on to write.
@@ -333,6 +357,7 @@ impl Evaluation<'_> {
                     "reservation {name} was not read before it was written"
                 )));
             };
+            let _span = self.span.child("write", "reservation");
             let write = timeout_at(self.deadline, self.cluster.reserve(name, read, content));
             let stored = Box::pin(write).await.map_err(|_| Failure::TimedOut)?;
             match stored.map_err(|error| Failure::Undecided(format!("cannot reserve: {error}")))? {

@@ -14,6 +14,7 @@ use crate::input::manifests::Manifest;
 use crate::metrics::Metrics;
 use crate::rules::table::NAMES;
 use crate::rules::{Operation, Phase};
+use crate::trace::Span;
 
 pub const PATIENCE: Duration = Duration::from_mins(1);
 
@@ -126,7 +127,7 @@ pub fn review_of(
 pub async fn answer(pipeline: &Pipeline, phase: Phase, body: &str) -> Decision {
     match Review::parse(body.as_bytes()).unwrap() {
         Review::Readable(request) => {
-            pipeline.review(phase, &request, Instant::now() + PATIENCE).await
+            pipeline.review(phase, &request, Instant::now() + PATIENCE, &Span::default()).await
         }
         Review::Unreadable { cause, .. } => panic!("{cause}"),
     }

@@ -34,6 +34,16 @@ pub struct Audit {
     pub examined: usize,
     /// By resource, then namespace and name.
     pub faulted: Vec<Faulted>,
+    /// By namespace; the cluster's own objects are under the empty name.
+    pub tallies: BTreeMap<String, Tally>,
+}
+
+/// The checks, each of one object by one rule, that led to no finding.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub passed: usize,
+    /// The namespace is exempt, or the object is being deleted.
+    pub skipped: usize,
 }
 
 /// A stored object that some rule has something to say about.
@@ -43,6 +53,8 @@ pub struct Faulted {
     pub key: Key,
     pub uid: String,
     pub findings: Vec<Reported>,
+    /// The rules that reached no verdict. The finding of each says why.
+    pub undecided: Vec<&'static str>,
     /// What the object's owner should be told, as no webhook has.
     pub events: Vec<Event>,
 }
@@ -69,9 +81,7 @@ impl Audit {
             while let Some(page) = pages.try_next().await? {
                 let total = done + page.objects.len() + page.remaining.unwrap_or(0);
                 for (key, object) in page.objects {
-                    audit
-                        .faulted
-                        .extend(examine(pipeline, config, resource, key, &object, &checks).await);
+                    audit.examine(pipeline, config, resource, key, &object, &checks).await;
                     done += 1;
                     report(Progress { resource, done, total });
                     // Most checks never wait, and this task also renews the leader's Lease.
@@ -82,7 +92,8 @@ impl Audit {
         }
         for ((key, uid), findings) in addresses::shared(cluster, config).await? {
             let resource = CLUSTER_DEPLOYMENTS;
-            audit.faulted.push(Faulted { resource, key, uid, findings, events: Vec::new() });
+            let (undecided, events) = Default::default();
+            audit.faulted.push(Faulted { resource, key, uid, findings, undecided, events });
         }
         audit.faulted.sort_by(|a, b| (a.resource, &a.key).cmp(&(b.resource, &b.key)));
         audit.faulted.dedup_by(|later, first| {
@@ -93,6 +104,51 @@ impl Audit {
             is_same
         });
         Ok(audit)
+    }
+
+    async fn examine(
+        &mut self,
+        pipeline: &Pipeline,
+        config: &Config,
+        resource: &'static Resource,
+        key: Key,
+        object: &RawValue,
+        checks: &Checks,
+    ) {
+        let MetaOnly { metadata } = json::decode(object).unwrap_or_default();
+        let tally = self.tallies.entry(key.namespace.clone()).or_default();
+        let request = Request::create(resource, &key, object);
+        let mut evaluation = pipeline.begin(&request, Instant::now() + PATIENCE);
+        let (mut decision, mut undecided, mut events) = <(Decision, Vec<_>, Vec<_>)>::default();
+        for &(rule, check) in checks {
+            let mode = rule.mode(config, &key.namespace, None);
+            if mode == Mode::Off || metadata.deletion_timestamp.is_some() {
+                tally.skipped += 1;
+                continue;
+            }
+            let verdict = evaluation.run(check).await.unwrap_or_else(|failure| {
+                undecided.push(rule.name);
+                Finding::warn("", format!("could not be checked: {failure}")).into()
+            });
+            if mode >= Mode::Warn {
+                events.extend(event(rule, &verdict.findings));
+            }
+            let before = decision.findings.len();
+            // A report is where a rule in audit mode is meant to be heard.
+            decision.add(rule, mode.max(Mode::Warn), verdict);
+            tally.passed += usize::from(decision.findings.len() == before);
+        }
+        let Decision { findings, .. } = decision;
+        if !findings.is_empty() {
+            self.faulted.push(Faulted {
+                resource,
+                key,
+                uid: metadata.uid,
+                findings,
+                undecided,
+                events,
+            });
+        }
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Reported> {
@@ -109,39 +165,6 @@ pub fn plan(config: &Config) -> BTreeMap<AuditScope, Checks> {
         }
     }
     plan
-}
-
-async fn examine(
-    pipeline: &Pipeline,
-    config: &Config,
-    resource: &'static Resource,
-    key: Key,
-    object: &RawValue,
-    checks: &Checks,
-) -> Option<Faulted> {
-    let MetaOnly { metadata } = json::decode(object).unwrap_or_default();
-    if metadata.deletion_timestamp.is_some() {
-        return None;
-    }
-    let request = Request::create(resource, &key, object);
-    let mut evaluation = pipeline.begin(&request, Instant::now() + PATIENCE);
-    let (mut decision, mut events) = (Decision::default(), Vec::new());
-    for &(rule, check) in checks {
-        let mode = rule.mode(config, &key.namespace, None);
-        if mode == Mode::Off {
-            continue;
-        }
-        let verdict = evaluation.run(check).await.unwrap_or_else(|failure| {
-            Finding::warn("", format!("could not be checked: {failure}")).into()
-        });
-        if mode >= Mode::Warn {
-            events.extend(event(rule, &verdict.findings));
-        }
-        // A report is where a rule in audit mode is meant to be heard.
-        decision.add(rule, mode.max(Mode::Warn), verdict);
-    }
-    let Decision { findings, .. } = decision;
-    (!findings.is_empty()).then_some(Faulted { resource, key, uid: metadata.uid, findings, events })
 }
 
 fn event(rule: &Rule, findings: &[Finding]) -> Option<Event> {

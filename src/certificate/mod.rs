@@ -26,13 +26,9 @@ pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
 pub const CA: &str = "ca.crt";
 
-/// The one crypto provider of the program.
-#[expect(
-    deprecated,
-    reason = "ring lacks only post-quantum key exchange, which no API server requires"
-)]
+/// The one crypto provider of the program. It prefers X25519MLKEM768, which is post-quantum.
 pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    rustls::crypto::aws_lc_rs::default_provider()
 }
 
 /// A certificate and the key that was checked to belong to it.

@@ -15,6 +15,7 @@ use crate::model::Key;
 use crate::model::resource::{CLAIMS, Resource, SECRETS, STATEFUL_SETS, STORAGE_CLASSES};
 use crate::rules::table::INSTALL_CONFIG;
 use crate::rules::{Phase, Request};
+use crate::trace::Span;
 
 /// A request, but for its object.
 pub struct Target {
@@ -122,7 +123,8 @@ impl Checker<'_> {
     ) -> anyhow::Result<Vec<Reported>> {
         let json = to_raw_value(object)?;
         let deadline = Instant::now() + PATIENCE;
-        let decision = self.pipeline.review(phase, &target.request(&json), deadline).await;
+        let decision =
+            self.pipeline.review(phase, &target.request(&json), deadline, &Span::default()).await;
         if let Some(error) = decision.unreadable {
             return Err(error.into());
         }

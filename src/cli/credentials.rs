@@ -4,9 +4,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use jiff::SignedDuration;
-use tokio_rustls::TlsAcceptor;
 
 use crate::admission::registration;
 use crate::certificate;
@@ -15,7 +14,7 @@ use crate::certificate::token::Tokens;
 use crate::cluster::Cluster;
 use crate::metrics::Metrics;
 use crate::model::Key;
-use crate::server::{self, Callers, Health};
+use crate::server::{Callers, Health, Tls};
 
 /// Shorter than this, a rotation has no time for its steps.
 const SHORTEST_LIFETIME: SignedDuration = SignedDuration::from_secs(30);
@@ -41,8 +40,8 @@ pub struct Credentials {
     #[arg(long, value_name = "DURATION", default_value = "43800h")]
     ca_lifetime: SignedDuration,
 
-    /// Accept reviews from clients with a certificate from this CA. It should sign for the API
-    /// server and the scheduler alone
+    /// Accept reviews from clients with a certificate from this CA, reloaded when it changes. It should
+    /// sign for the API server and the scheduler alone
     #[arg(long, value_name = "FILE")]
     client_ca: Option<PathBuf>,
 
@@ -64,7 +63,7 @@ impl Credentials {
         cluster: &Cluster,
         health: &Arc<Health>,
         metrics: &Metrics,
-    ) -> anyhow::Result<(TlsAcceptor, Callers)> {
+    ) -> anyhow::Result<(Tls, Callers)> {
         let (serving, tokens) = (&health.certificate, &health.tokens);
         let folder = self.certs.as_deref().or(self.secret.is_none().then_some(Path::new("certs")));
         if let Some(folder) = folder {
@@ -82,13 +81,16 @@ impl Credentials {
             health.supervise("secret", keeper.run(metrics));
         }
 
-        let read = |path: &PathBuf| {
-            crate::input::read(path)
-                .and_then(|pem| certificate::certificates(&pem))
-                .with_context(|| path.display().to_string())
+        let can_prove = tokens.is_some() || self.client_ca.is_some();
+        let tls = match self.client_ca {
+            None => Tls::new(serving.clone())?,
+            Some(path) => {
+                let (tls, reloader) = Tls::with_client_ca(serving.clone(), path)?;
+                health.supervise("client CA", reloader);
+                tls
+            }
         };
-        let client_cas = self.client_ca.as_ref().map(read).transpose()?;
-        let callers = match (tokens.is_some() || client_cas.is_some(), listen.ip().is_loopback()) {
+        let callers = match (can_prove, listen.ip().is_loopback()) {
             (false, true) => Callers::Anyone,
             (can_prove, _) => {
                 if !can_prove {
@@ -99,7 +101,7 @@ impl Credentials {
                 Callers::Proven(tokens.clone())
             }
         };
-        Ok((server::tls(serving.clone(), client_cas)?, callers))
+        Ok((tls, callers))
     }
 
     fn policy(&self, namespace: &str) -> anyhow::Result<Policy> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,7 @@ use crate::metrics::Metrics;
 use crate::reconcile::{Election, Reconciler};
 use crate::rules::table::NAMES;
 use crate::server::{self, Health, Listener};
+use crate::trace::Tracer;
 
 /// With the default delay, this stays within a pod's default grace period of 30 s.
 const DRAIN: Duration = Duration::from_secs(15);
@@ -30,7 +32,8 @@ Examples:
   plimsoll serve --state examples/state    With no cluster
   plimsoll serve --config plimsoll.yaml    Against the cluster of your kubeconfig
 
-Logs are JSON lines on standard error. PLIMSOLL_LOG=debug logs every review.";
+Logs are JSON lines on standard error. PLIMSOLL_LOG=debug logs every review.
+OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318 exports traces.";
 
 /// Run the webhook and the reconciler
 #[derive(clap::Args)]
@@ -67,6 +70,7 @@ pub async fn run(args: Args, config_file: Option<PathBuf>) -> anyhow::Result<Exi
         None => (reload::fixed(Config::load(None, &NAMES)?), None),
     };
 
+    let tracer = Tracer::from_environment()?;
     let replica = replica_name();
     let cluster = Arc::new(args.state.open(&metrics).await?.writing_as(&replica));
     let pipeline = Arc::new(Pipeline::new(cluster.clone(), config.clone(), &metrics));
@@ -96,7 +100,8 @@ pub async fn run(args: Args, config_file: Option<PathBuf>) -> anyhow::Result<Exi
             Reconciler::new(client.clone(), cluster.clone(), pipeline.clone(), metrics.clone());
         health.supervise("reconciler", reconciler.run(election, config, stopping.clone()))
     });
-    let routes = server::webhook_routes(pipeline, callers, health.clone(), &metrics);
+    let routes =
+        server::webhook_routes(pipeline, callers, health.clone(), &metrics, tracer.clone());
     let webhook =
         health.supervise("webhook", webhook.serve(routes, stopping.clone(), closing.clone()));
     // A probe that waited behind reviews would get a busy replica killed.
@@ -118,6 +123,7 @@ pub async fn run(args: Args, config_file: Option<PathBuf>) -> anyhow::Result<Exi
     {
         tracing::warn!("stopped with connections still open");
     }
+    spawn_blocking(move || tracer.shut_down()).await?;
     Ok(ExitCode::SUCCESS)
 }
 

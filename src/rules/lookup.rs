@@ -29,6 +29,20 @@ pub enum Lookup {
     },
 }
 
+impl Lookup {
+    /// A verb and a noun. They name no object, as a name may come from a request's content.
+    pub fn in_general(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Object(resource, _) => ("get", resource.plural),
+            Self::List(resource, _) | Self::DriverUsers(resource, _) => ("list", resource.plural),
+            Self::Digest(source) => ("get", source.kind.resource().plural),
+            Self::Reservation(_) => ("get", "reservation"),
+            Self::PodOfClaim(_) => ("await", "pod"),
+            Self::Signature { .. } => ("verify", "signature"),
+        }
+    }
+}
+
 pub enum Answer {
     Objects(Vec<Box<RawValue>>),
     Digest(Option<Arc<Digest>>),

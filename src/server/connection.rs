@@ -26,12 +26,12 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::caller::Certified;
+use super::tls::{Peer, Tls};
 
 /// How long a handshake, a header or a body may take.
 pub const STALL: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ const MAX_HEADER_BYTES: u32 = 32 << 10;
 
 pub struct Listener {
     socket: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Tls>,
 }
 
 #[derive(Clone)]
@@ -56,7 +56,7 @@ struct Service {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>) -> anyhow::Result<Self> {
+    pub fn bind(address: SocketAddr, tls: Option<Tls>) -> anyhow::Result<Self> {
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
@@ -128,15 +128,12 @@ impl Listener {
 }
 
 impl Service {
-    async fn accept(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+    async fn accept(self, stream: TcpStream, tls: Option<Tls>) {
         let Some(tls) = tls else { return self.converse(stream, None).await };
         // rustls reads 4 KiB at a time, which would be five system calls for a typical review.
         let stream = BufReader::with_capacity(READ_AHEAD, stream);
         match timeout(STALL, tls.accept(stream)).await {
-            Ok(Ok(stream)) => {
-                let certified = stream.get_ref().1.peer_certificates().map(|_| Certified);
-                self.converse(stream, certified).await;
-            }
+            Ok(Ok((stream, peer))) => self.converse(stream, peer).await,
             Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => tracing::debug!("a TLS handshake stalled"),
         }
@@ -145,9 +142,9 @@ impl Service {
     async fn converse(
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        certified: Option<Certified>,
+        peer: Option<Peer>,
     ) {
-        let Self { routes, stopping, closing } = self;
+        let (routes, stopping, closing) = (self.routes, self.stopping, self.closing.child_token());
         let clock = Arc::new(Mutex::new(Clock {
             in_flight: 0,
             deadline: Instant::now() + STALL,
@@ -155,8 +152,11 @@ impl Service {
         }));
         let io = TokioIo::new(Clocked { stream, clock: clock.clone() });
         let service = service_fn(|mut request: http::Request<hyper::body::Incoming>| {
-            if let Some(certified) = certified {
-                request.extensions_mut().insert(certified);
+            match peer.as_ref().map(Peer::is_trusted) {
+                Some(true) => drop(request.extensions_mut().insert(Certified)),
+                // The caller shows its new certificate only on a new connection.
+                Some(false) => closing.cancel(),
+                None => {}
             }
             let busy = Busy::new(clock.clone(), request.version());
             let (routes, stopping) = (routes.clone(), stopping.clone());

@@ -56,9 +56,10 @@ struct Filtered<'a> {
 
 impl Reviewer {
     pub async fn filter_nodes(&self, request: Request) -> Response {
+        let span = self.tracer.serve("filter", request.headers());
         match self.filter(request).await {
             Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
-            Err(refusal) => self.refuse(refusal),
+            Err(refusal) => self.refuse(refusal, &span),
         }
     }
 

@@ -7,6 +7,7 @@ mod extender;
 mod health;
 mod refusal;
 mod review;
+mod tls;
 
 use std::sync::Arc;
 
@@ -16,26 +17,24 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use rustls::pki_types::CertificateDer;
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
-use tokio_rustls::TlsAcceptor;
 
 pub use self::caller::Callers;
 pub use self::connection::Listener;
 pub use self::health::Health;
 use self::refusal::Refusal;
 use self::review::Reviewer;
+pub use self::tls::Tls;
 use crate::admission::Pipeline;
-use crate::certificate::{self, Serving};
 use crate::metrics::Metrics;
 use crate::rules::Phase;
+use crate::trace::Tracer;
 
 pub fn webhook_routes(
     pipeline: Arc<Pipeline>,
     callers: Callers,
     health: Arc<Health>,
     metrics: &Metrics,
+    tracer: Tracer,
 ) -> Router {
     let review = |phase| {
         post(move |State(reviewer): State<Arc<Reviewer>>, request| async move {
@@ -49,7 +48,7 @@ pub fn webhook_routes(
         .route("/mutate", review(Phase::Mutate))
         .route("/validate", review(Phase::Validate))
         .route("/scheduler/filter", filter)
-        .with_state(Arc::new(Reviewer::new(pipeline, metrics)));
+        .with_state(Arc::new(Reviewer::new(pipeline, metrics, tracer)));
     with_refusals(callers.guard(reviews, metrics).merge(health::routes(health)))
 }
 
@@ -67,28 +66,4 @@ fn with_refusals(routes: Router) -> Router {
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong method for this path")
         })
-}
-
-/// A client certificate is optional, as probes have none, but one that is shown must be trusted.
-pub fn tls(
-    serving: Arc<Serving>,
-    client_cas: Option<Vec<CertificateDer>>,
-) -> anyhow::Result<TlsAcceptor> {
-    let provider = Arc::new(certificate::provider());
-    let verifier = match client_cas {
-        None => WebPkiClientVerifier::no_client_auth(),
-        Some(authorities) => {
-            let mut roots = RootCertStore::empty();
-            authorities.into_iter().try_for_each(|authority| roots.add(authority))?;
-            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
-                .allow_unauthenticated()
-                .build()?
-        }
-    };
-    let mut config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(verifier)
-        .with_cert_resolver(serving);
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
 }

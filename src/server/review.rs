@@ -17,6 +17,7 @@ use crate::model::finding::Finding;
 use crate::model::text::{clipped, printable};
 use crate::rules::table::{self, Route};
 use crate::rules::{self, Phase};
+use crate::trace::{Span, Tracer};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,6 +25,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Reviewer {
     pub(super) pipeline: Arc<Pipeline>,
     pub(super) budget: Budget,
+    pub(super) tracer: Tracer,
     routes: Vec<&'static Route>,
     reviews: Counters<4>,
     durations: Durations<1>,
@@ -31,10 +33,11 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-    pub fn new(pipeline: Arc<Pipeline>, metrics: &Metrics) -> Self {
+    pub fn new(pipeline: Arc<Pipeline>, metrics: &Metrics, tracer: Tracer) -> Self {
         Self {
             pipeline,
             budget: Budget::new(),
+            tracer,
             routes: table::routes(),
             reviews: metrics.add("reviews", "Reviews answered"),
             durations: metrics.add_durations(
@@ -48,7 +51,8 @@ impl Reviewer {
 
     pub async fn answer(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
-        match self.review(phase, started + time_to_answer(request.uri()), request).await {
+        let span = self.tracer.serve(phase.as_str(), request.headers());
+        match self.review(phase, started + time_to_answer(request.uri()), request, &span).await {
             Ok(body) => {
                 self.durations
                     .get_or_create(&[("phase", phase.as_str())])
@@ -56,14 +60,14 @@ impl Reviewer {
                 ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body)
                     .into_response()
             }
-            Err(refusal) => self.refuse(refusal),
+            Err(refusal) => self.refuse(refusal, &span),
         }
     }
 
-    pub(super) fn refuse(&self, refusal: Refusal) -> Response {
-        self.refusals
-            .get_or_create(&[("reason", refusal.status.canonical_reason().unwrap_or_default())])
-            .inc();
+    pub(super) fn refuse(&self, refusal: Refusal, span: &Span) -> Response {
+        let reason = refusal.status.canonical_reason().unwrap_or_default();
+        self.refusals.get_or_create(&[("reason", reason)]).inc();
+        span.fail(reason);
         refusal.into_response()
     }
 
@@ -72,20 +76,21 @@ impl Reviewer {
         phase: Phase,
         deadline: Instant,
         request: Request,
+        span: &Span,
     ) -> Result<Vec<u8>, Refusal> {
         let body = self.budget.read_json(request).await?;
         let review = Review::parse(&body.bytes)
             .map_err(|reason| Refusal::new(StatusCode::BAD_REQUEST, reason))?;
         let decision = match &review {
             Review::Readable(request) => {
-                let decision = self.pipeline.review(phase, request, deadline).await;
+                let decision = self.pipeline.review(phase, request, deadline, span).await;
                 if let Some(error) = decision.unreadable.as_ref().filter(|error| error.malformed) {
                     return Err(Refusal::new(
                         StatusCode::BAD_REQUEST,
                         format!("the object cannot be read: {}", error.cause),
                     ));
                 }
-                self.record(phase, request, &decision);
+                self.record(phase, request, &decision, span);
                 decision
             }
             Review::Unreadable { cause, .. } => {
@@ -105,7 +110,7 @@ impl Reviewer {
     }
 
     /// Counts every review, and logs those with findings. The object and the patch are never logged.
-    fn record(&self, phase: Phase, request: &rules::Request, decision: &Decision) {
+    fn record(&self, phase: Phase, request: &rules::Request, decision: &Decision, span: &Span) {
         let resource = self
             .routes
             .iter()
@@ -127,6 +132,10 @@ impl Reviewer {
             .inc();
 
         let show = |text: &str| clipped(&printable(text), 256).into_owned();
+        span.set("plimsoll.review.uid", || show(&request.uid));
+        span.set("plimsoll.review.resource", || resource);
+        span.set("plimsoll.review.operation", || operation);
+        span.set("plimsoll.review.result", || result);
         let lines = |findings: &[Reported]| {
             (!findings.is_empty())
                 .then(|| findings.iter().map(Reported::line).collect::<Vec<_>>().join(" | "))

@@ -59,7 +59,28 @@ fn what_got_in_is_counted_then_reported_once_the_crds_exist_and_forgotten_when_m
     eventually("the claims are reported", || results(&cluster, REPORTS), |seen| *seen == expected);
     let expected = ["first default-class warn", "second default-class warn"];
     eventually("the classes are", || results(&cluster, CLUSTER_REPORTS), |seen| *seen == expected);
-    assert_eq!(cluster.get("policyreport plimsoll")["summary"], json!({"fail": 1, "warn": 1}));
+    let summary = json!({"pass": 6, "fail": 1, "warn": 1, "error": 0, "skip": 0});
+    assert_eq!(cluster.get("policyreport plimsoll")["summary"], summary);
+
+    let renames = [
+        ("wgpolicyk8s.io", "openreports.io"),
+        ("v1alpha2", "v1alpha1"),
+        ("Policy", ""),
+        ("policyreports", "reports"),
+    ];
+    let open = |text: &str| {
+        renames.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
+    };
+    cluster.apply_crds(&open(&fixture("policy-reports.yaml")));
+    for path in [REPORTS, CLUSTER_REPORTS] {
+        let expected = results(&cluster, path);
+        eventually(
+            "OpenReports has the same",
+            || results(&cluster, &open(path)),
+            |seen| *seen == expected,
+        );
+    }
+    assert_eq!(cluster.get("report plimsoll")["summary"], summary);
     let events = || cluster.fetch("/api/v1/namespaces/default/events").to_string();
     eventually("the two defaults have their Event", events, |seen| {
         seen.contains("SeveralDefaults")

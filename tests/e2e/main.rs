@@ -25,5 +25,6 @@ mod reconciler;
 mod sick_api_server;
 mod statefulset_resize;
 mod storage_classes;
+mod tracing;
 mod upgrade;
 mod workload_hooks;

@@ -25,9 +25,8 @@ impl Reply {
     }
 }
 
-#[expect(deprecated, reason = "loopback tests need no post-quantum key exchange")]
 pub fn crypto_provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    rustls::crypto::aws_lc_rs::default_provider()
 }
 
 /// A client that trusts only these certificates and ignores proxy variables.

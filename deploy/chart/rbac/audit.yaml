@@ -7,3 +7,6 @@
 - apiGroups: [wgpolicyk8s.io]
   resources: [clusterpolicyreports, policyreports]
   verbs: [get, list, create, patch, delete]
+- apiGroups: [openreports.io]
+  resources: [clusterreports, reports]
+  verbs: [get, list, create, patch, delete]

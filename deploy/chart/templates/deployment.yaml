@@ -4,14 +4,8 @@
 {{- $version := printf ":%s" (.Values.image.tag | default .Chart.AppVersion) }}
 {{- with .Values.image.digest }}{{ $version = printf "@%s" . }}{{ end }}
 
-{{- $annotations := deepCopy .Values.podAnnotations }}
-{{- with .Values.callers.clientCA }}
-  {{- /* It is the one file that is read only at the start, so a new one must roll the pods. */}}
-  {{- $_ := set $annotations "plimsoll.dev/client-ca-sha256" (sha256sum .) }}
-{{- else }}
-  {{- if not .Values.callers.token }}
-    {{- fail "callers.clientCA: needed when callers.token is false, or nobody could call" }}
-  {{- end }}
+{{- if not (or .Values.callers.token .Values.callers.clientCA) }}
+  {{- fail "callers.clientCA: needed when callers.token is false, or nobody could call" }}
 {{- end -}}
 
 apiVersion: apps/v1
@@ -37,7 +31,7 @@ spec:
     metadata:
       labels:
         {{- merge (include "plimsoll.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with $annotations }}
+      {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -1,5 +1,5 @@
 //! The `audit` controller: audits the cluster on becoming leader and then at intervals, and
-//! publishes the result as metrics, as Events, and as PolicyReports where their CRDs exist.
+//! publishes the result as metrics, as Events, and as reports where their CRDs exist.
 
 pub mod reports;
 
@@ -50,7 +50,7 @@ impl Controller for Auditor {
         let audit = Audit::run(&manager.cluster, &manager.pipeline, &manager.config, drop).await?;
         self.export(&audit);
         self.announce(&audit).await;
-        for kind in [reports::NAMESPACED, reports::CLUSTER_WIDE] {
+        for kind in reports::KINDS {
             self.publish(&audit, kind).await.with_context(|| format!("cannot write {kind}"))?;
         }
         self.last_success.0.set(Timestamp::now().as_second());

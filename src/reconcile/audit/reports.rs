@@ -1,18 +1,20 @@
-//! An audit as PolicyReports: one for each namespace with findings, and one for the cluster.
+//! An audit as reports: one for each namespace with findings, and one for the cluster.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use crate::admission::Reported;
-use crate::audit::{Audit, Faulted};
+use crate::audit::{Audit, Faulted, Tally};
 use crate::model::resource::Resource;
 
-const GROUP: &str = "wgpolicyk8s.io";
-pub const NAMESPACED: &Resource =
-    &Resource::namespaced(GROUP, "v1alpha2", "PolicyReport", "policyreports");
-pub const CLUSTER_WIDE: &Resource =
-    &Resource::cluster(GROUP, "v1alpha2", "ClusterPolicyReport", "clusterpolicyreports");
+/// The Policy working group's, and those of OpenReports, which succeeds it with the same fields.
+pub const KINDS: [&Resource; 4] = [
+    &Resource::namespaced("wgpolicyk8s.io", "v1alpha2", "PolicyReport", "policyreports"),
+    &Resource::cluster("wgpolicyk8s.io", "v1alpha2", "ClusterPolicyReport", "clusterpolicyreports"),
+    &Resource::namespaced("openreports.io", "v1alpha1", "Report", "reports"),
+    &Resource::cluster("openreports.io", "v1alpha1", "ClusterReport", "clusterreports"),
+];
 
 /// The name of every report, and the source of its results.
 pub const NAME: &str = "plimsoll";
@@ -22,7 +24,7 @@ pub const LABEL_SELECTOR: &str = "app.kubernetes.io/managed-by=plimsoll";
 /// Keeps a report within etcd's 1.5 MiB. Its summary counts every finding all the same.
 const MAX_RESULTS: usize = 500;
 
-/// The reports of one of the two kinds, by namespace. They hold no time, so an audit that finds
+/// The reports of one kind, by namespace. They hold no time, so an audit that finds
 /// the same again changes nothing.
 pub fn plan(audit: &Audit, kind: &Resource) -> BTreeMap<String, Value> {
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
@@ -31,31 +33,51 @@ pub fn plan(audit: &Audit, kind: &Resource) -> BTreeMap<String, Value> {
         let findings = object.findings.iter().map(|reported| (object, reported));
         by_namespace.entry(object.key.namespace.clone()).or_default().extend(findings);
     }
-    by_namespace.into_iter().map(|(namespace, found)| (namespace, report(kind, found))).collect()
+    let reports = by_namespace.into_iter().map(|(namespace, found)| {
+        let tally = audit.tallies.get(&namespace).copied().unwrap_or_default();
+        (namespace, report(kind, found, tally))
+    });
+    reports.collect()
 }
 
 pub fn says_the_same(stored: &Value, wanted: &Value) -> bool {
     ["results", "summary"].iter().all(|part| stored.get(part) == wanted.get(part))
 }
 
-fn report(kind: &Resource, mut found: Vec<(&Faulted, &Reported)>) -> Value {
+fn report(kind: &Resource, mut found: Vec<(&Faulted, &Reported)>, tally: Tally) -> Value {
     found.sort_by_key(|(_, reported)| !reported.finding.denies());
-    let fail = found.partition_point(|(_, reported)| reported.finding.denies());
+    let count = |wanted| found.iter().filter(|(object, it)| outcome(object, it) == wanted).count();
     let results = found.iter().take(MAX_RESULTS).map(|(object, reported)| result(object, reported));
     json!({
         "apiVersion": kind.api_version(),
         "kind": kind.kind,
         "metadata": {"name": NAME, "labels": {MANAGED_BY: NAME}},
-        "summary": {"fail": fail, "warn": found.len() - fail},
+        "summary": {
+            "pass": tally.passed,
+            "fail": count("fail"),
+            "warn": count("warn"),
+            "error": count("error"),
+            "skip": tally.skipped,
+        },
         "results": results.collect::<Value>(),
     })
+}
+
+fn outcome(object: &Faulted, reported: &Reported) -> &'static str {
+    if object.undecided.contains(&reported.rule) {
+        "error"
+    } else if reported.finding.denies() {
+        "fail"
+    } else {
+        "warn"
+    }
 }
 
 fn result(object: &Faulted, reported: &Reported) -> Value {
     json!({
         "source": NAME,
         "policy": reported.rule,
-        "result": if reported.finding.denies() { "fail" } else { "warn" },
+        "result": outcome(object, reported),
         "message": reported.detail(),
         "resources": [{
             "apiVersion": object.resource.api_version(),
@@ -81,16 +103,22 @@ mod tests {
             key: Key::new("shop", "data"),
             uid: String::new(),
             findings: vec![Reported::new("rule", &finding)],
+            undecided: Vec::from_iter((finding.message == "unchecked").then_some("rule")),
             events: Vec::new(),
         };
         let findings = std::iter::repeat_n(Finding::warn("", "hm"), MAX_RESULTS);
-        let findings = findings.chain([Finding::deny("spec", "no")]);
-        let audit = Audit { examined: 0, faulted: findings.map(faulted).collect() };
+        let findings =
+            findings.chain([Finding::deny("spec", "no"), Finding::warn("", "unchecked")]);
+        let tallies = [("shop".to_owned(), Tally { passed: 7, skipped: 2 })].into();
+        let audit = Audit { examined: 0, faulted: findings.map(faulted).collect(), tallies };
 
-        let report = &plan(&audit, NAMESPACED)["shop"];
-        assert_eq!(report["summary"], json!({"fail": 1, "warn": MAX_RESULTS}));
+        let report = &plan(&audit, KINDS[0])["shop"];
+        assert_eq!(
+            report["summary"],
+            json!({"pass": 7, "fail": 1, "warn": MAX_RESULTS, "error": 1, "skip": 2})
+        );
         assert_eq!(report["results"].as_array().unwrap().len(), MAX_RESULTS);
         assert_eq!(report["results"][0]["message"], "spec: no");
-        assert!(plan(&audit, CLUSTER_WIDE).is_empty());
+        assert!(plan(&audit, KINDS[1]).is_empty());
     }
 }
