@@ -10,7 +10,7 @@ rules: {}
 # `namespaces` and `users` that no rule looks at.
 exempt: {}
 
-# Opt in to statefulset-resize, drivers, ibm-block-csi or hive by adding them. Each of the last three has wide rights: see docs/install.md.
+# Opt in to statefulset-resize, drivers, ibm-block-csi or hive by adding them. Each of the last three has wide rights: see docs/reference/chart.md.
 controllers: [default-class, workload-hooks, capacity, audit]
 
 # Pins the default class, whoever asks for another. "" pins "no default".
@@ -42,18 +42,18 @@ reconciler: {}
 # `intervalSeconds` between two audits. The alert PlimsollAuditStale expects less than an hour.
 audit: {}
 
-# See docs/placement.md.
+# See docs/reference/placement.md.
 capacity: {}
 
-# See docs/drivers.md. With ibm-block-csi, set `ibm.namespaces`: see docs/ibm-block-csi.md.
+# See docs/reference/drivers.md. With ibm-block-csi, set `ibm.namespaces`: see docs/reference/ibm-block-csi.md.
 drivers: {}
 
-# See docs/hive.md.
+# See docs/reference/hive.md.
 hive:
   # The chart's own key: namespaces in which Plimsoll may get Secrets, to check install-configs. ["*"] is everywhere.
   namespaces: []
 
-# See docs/release-signatures.md.
+# See docs/reference/release-signatures.md.
 # releaseVerification: {configMap: release-verification}
 
 # ---- Certificates and callers ----

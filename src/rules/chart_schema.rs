@@ -65,7 +65,7 @@ fn the_chart_passes_every_key_on_and_the_manual_has_every_key_rule_and_controlle
     for key in &keys {
         assert!(template.contains(&format!("\"{key}\"")), "the chart's config.yaml drops {key}");
     }
-    let manual = include_str!("../../docs/configuration.md");
+    let manual = include_str!("../../docs/reference/configuration.md");
     let words: BTreeSet<_> = manual
         .split('`')
         .skip(1)
@@ -73,12 +73,14 @@ fn the_chart_passes_every_key_on_and_the_manual_has_every_key_rule_and_controlle
         .flat_map(|code| code.split(['.', ',', ' ', '[', ']']))
         .collect();
     let controllers = offered(&["controllers"], json!(["?"]));
-    for name in keys
-        .iter()
-        .chain(&controllers)
-        .map(String::as_str)
-        .chain(RULES.iter().map(|rule| rule.name))
-    {
-        assert!(words.contains(name), "docs/configuration.md lacks {name}");
+    for name in keys.iter().chain(&controllers) {
+        assert!(words.contains(&**name), "docs/reference/configuration.md lacks {name}");
     }
+
+    let rows = include_str!("../../docs/reference/rules.md").lines().filter_map(|line| {
+        let (name, rest) = line.strip_prefix("| [`")?.split_once('`')?;
+        Some((name, rest.split(" | ").nth(1)?))
+    });
+    let rules = RULES.iter().map(|rule| (rule.name, rule.default_mode.as_str()));
+    assert_eq!(rows.collect::<BTreeSet<_>>(), rules.collect());
 }

@@ -71,7 +71,7 @@ fn the_scheduler_reaches_the_extender_by_the_recipe_in_the_manual() {
     cluster.apply(stream(&[driver(), class("local"), pool("local", "a", 100)]));
     let release = cluster.install("replicas: 1").start();
 
-    let manual = read(in_repository("docs/placement.md"));
+    let manual = read(in_repository("docs/reference/placement.md"));
     let (_, recipe) = manual.split_once("kind: KubeSchedulerConfiguration").unwrap();
     let mut recipe = recipe.split_once("```").unwrap().0.to_owned();
     for (command, name) in manual.lines().filter_map(|line| line.split_once("  # ")) {

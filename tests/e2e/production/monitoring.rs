@@ -28,10 +28,10 @@ fn served(scrape: &str) -> Series {
     samples.map(series).collect()
 }
 
-/// The rows of the tables in docs/metrics.md, with a histogram as its three series.
+/// The rows of the tables in docs/reference/metrics.md, with a histogram as its three series.
 fn documented() -> Series {
     let mut series = Series::new();
-    for row in read(in_repository("docs/metrics.md")).lines() {
+    for row in read(in_repository("docs/reference/metrics.md")).lines() {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
         let ["", names, kind, labels, ..] = cells[..] else { continue };
         for name in captures(r"`(plimsoll_\w+)`", names) {
@@ -104,7 +104,7 @@ fn the_reference_the_dashboard_and_the_alerts_match_what_is_served() {
         let names = served.keys().chain(documented.keys());
         names.filter(|name| served.get(*name) != documented.get(*name)).cloned().collect()
     };
-    eventually("docs/metrics.md lists what is served", differences, Vec::<String>::is_empty);
+    eventually("docs/reference/metrics.md lists what is served", differences, Vec::<String>::is_empty);
 
     let queries = queries();
     assert!(!queries.is_empty());
