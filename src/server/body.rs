@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::Refusal;
-use super::connection::STALL;
+use super::clock::STALL;
 
 /// An UPDATE holds two objects of up to 3 MiB, and they are larger as JSON.
 const MAX_BODY: usize = 16 << 20;

@@ -2,41 +2,35 @@
 //!
 //! The API server does not retry a review whose connection closed under it. So an idle connection
 //! is left open for longer than its client keeps it, and at shutdown a connection is closed by
-//! saying so in an answer. hyper's header timeout cannot tell idle from stalled, so the clock is
-//! kept here.
+//! saying so in an answer.
 
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::Context;
 use axum::Router;
 use http::header::CONNECTION;
 use http::{HeaderValue, Version};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime;
 use tokio::sync::{Semaphore, oneshot};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::caller::Certified;
+use super::clock::{Busy, Clock, Clocked, STALL, overdue};
 use super::tls::{Peer, Tls};
 
-/// How long a handshake, a header or a body may take.
-pub const STALL: Duration = Duration::from_secs(10);
-/// Go's client drops an idle connection after 90 s.
-const IDLE: Duration = Duration::from_mins(2);
 const READ_AHEAD: usize = 24 << 10;
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_HEADER_BYTES: u32 = 32 << 10;
@@ -145,11 +139,7 @@ impl Service {
         peer: Option<Peer>,
     ) {
         let (routes, stopping, closing) = (self.routes, self.stopping, self.closing.child_token());
-        let clock = Arc::new(Mutex::new(Clock {
-            in_flight: 0,
-            deadline: Instant::now() + STALL,
-            expects_head: false,
-        }));
+        let clock = Clock::start();
         let io = TokioIo::new(Clocked { stream, clock: clock.clone() });
         let service = service_fn(|mut request: http::Request<hyper::body::Incoming>| {
             match peer.as_ref().map(Peer::is_trusted) {
@@ -185,104 +175,6 @@ impl Service {
             _ = connection => {}
             () = overdue => {}
         }
-    }
-}
-
-/// When a connection that has no request in flight is closed.
-struct Clock {
-    in_flight: usize,
-    deadline: Instant,
-    /// The next byte starts a request. Never so for HTTP/2, which also sends frames of its own.
-    expects_head: bool,
-}
-
-async fn overdue(clock: &Mutex<Clock>) {
-    loop {
-        let now = Instant::now();
-        let deadline =
-            Some(clock.lock()).filter(|clock| clock.in_flight == 0).map(|clock| clock.deadline);
-        if deadline.is_some_and(|deadline| deadline <= now) {
-            return;
-        }
-        // A deadline is never set nearer than this, so none is slept through.
-        sleep_until(deadline.map_or(now + STALL, |deadline| deadline.min(now + STALL))).await;
-    }
-}
-
-/// Stops the clock while a request is handled, under deadlines of its own.
-struct Busy {
-    clock: Arc<Mutex<Clock>>,
-    version: Version,
-}
-
-impl Busy {
-    fn new(clock: Arc<Mutex<Clock>>, version: Version) -> Self {
-        clock.lock().in_flight += 1;
-        Self { clock, version }
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        let mut clock = self.clock.lock();
-        *clock = Clock {
-            in_flight: clock.in_flight - 1,
-            deadline: Instant::now() + IDLE,
-            expects_head: self.version < Version::HTTP_2,
-        };
-    }
-}
-
-/// A stream that starts the stall clock at the first byte of each request.
-struct Clocked<S> {
-    stream: S,
-    clock: Arc<Mutex<Clock>>,
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Clocked<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let polled = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        if polled.is_ready() {
-            let mut clock = self.clock.lock();
-            if std::mem::take(&mut clock.expects_head) {
-                clock.deadline = Instant::now() + STALL;
-            }
-        }
-        polled
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Clocked<S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        parts: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, parts)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }
 

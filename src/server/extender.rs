@@ -22,6 +22,7 @@ use crate::model::{Key, json};
 use crate::rules;
 use crate::rules::capacity::nodes_without_room;
 use crate::rules::table::EXTENDER;
+use crate::trace::Span;
 
 /// The scheduler places one pod at a time, so every other pod waits for this answer.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
@@ -57,13 +58,13 @@ struct Filtered<'a> {
 impl Reviewer {
     pub async fn filter_nodes(&self, request: Request) -> Response {
         let span = self.tracer.serve("filter", request.headers());
-        match self.filter(request).await {
+        match self.filter(request, &span).await {
             Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
             Err(refusal) => self.refuse(refusal, &span),
         }
     }
 
-    async fn filter(&self, request: Request) -> Result<Vec<u8>, Refusal> {
+    async fn filter(&self, request: Request, span: &Span) -> Result<Vec<u8>, Refusal> {
         let deadline = Instant::now() + TIME_TO_ANSWER;
         let body = self.budget.read_json(request).await?;
         let Arguments { pod, mut nodes, mut node_names } =
@@ -78,15 +79,13 @@ impl Reviewer {
         let candidates: Vec<&str> = listed.iter().map(String::as_str).chain(by_name).collect();
         let key = Key::new(metadata.namespace, metadata.name);
         let question = rules::Request::create(PODS, &key, pod);
-        let failed = self
-            .pipeline
-            .begin(&question, deadline)
-            .ask(|cx| nodes_without_room(cx, &candidates))
-            .await;
+        let mut evaluation = self.pipeline.begin(&question, deadline);
+        evaluation.turn_to(&EXTENDER, span);
+        let failed = evaluation.ask(|cx| nodes_without_room(cx, &candidates)).await;
         // Unknown is not full.
         let failed = failed.unwrap_or_else(|failure| {
             tracing::warn!(pod = %key, %failure, "the extender kept every node");
-            self.pipeline.count_failure(EXTENDER.name, &failure);
+            self.pipeline.record_failure(&EXTENDER, &evaluation, &failure);
             BTreeMap::new()
         });
 

@@ -2,6 +2,7 @@
 
 mod body;
 mod caller;
+mod clock;
 mod connection;
 mod extender;
 mod health;

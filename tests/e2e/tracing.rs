@@ -15,6 +15,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 use opentelemetry_proto::tonic::trace::v1::Span;
 use parking_lot::Mutex;
 use prost::Message;
+use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::capacity::manifests::{annotated, claim};
@@ -79,13 +80,13 @@ impl Collector {
 fn the_api_servers_trace_goes_on_through_each_rule_and_lookup_with_no_content() {
     let (cluster, collector) = (Cluster::start(), Collector::default());
     let (address, _serving) = collector.listen();
-    cluster.sandbox.write(
-        "tracing.yaml",
-        format!(
-            "{{apiVersion: apiserver.config.k8s.io/v1beta1, kind: TracingConfiguration, \
-            endpoint: '{address}', samplingRatePerMillion: 1000000}}"
-        ),
-    );
+    let tracing = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1beta1",
+        "kind": "TracingConfiguration",
+        "endpoint": address,
+        "samplingRatePerMillion": 1_000_000,
+    });
+    cluster.sandbox.write("tracing.yaml", tracing.to_string());
     cluster.restart_api_server();
 
     for protocol in ["http/protobuf", "grpc"] {

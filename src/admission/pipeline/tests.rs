@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use futures::future::join_all;
 use futures::join;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
@@ -10,9 +11,10 @@ use tokio::time::advance;
 use super::*;
 use crate::admission::Reported;
 use crate::admission::testing::{PATIENCE, answer, review_of};
-use crate::config::reload;
-use crate::rules::Outcome;
-use crate::rules::table::WORKLOAD_HOOKS;
+use crate::config::{Config, reload};
+use crate::model::finding::Finding;
+use crate::rules::table::{Check, WORKLOAD_HOOKS};
+use crate::rules::{Operation, Outcome};
 
 /// A pipeline in which one check runs on Deployments twice: as `open`, which fails open, and as
 /// `closed`, which fails closed.

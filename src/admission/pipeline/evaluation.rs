@@ -1,71 +1,32 @@
-//! Runs the rules for a request. Modes, exemptions, lookups, reservations and metrics are dealt
-//! with here, once.
+//! Runs one rule at a time for a request: fetches what it asks for, and carries out its verdict.
 //!
 //! A rule runs on the async worker that took the review, since a hand-off would cost more than most
 //! rules do. What could take long is kept from holding that worker: a wait ends at the deadline, a
 //! search ends when its [`Fuel`] does, and [`Deferred`] work runs on another thread.
 
-#[cfg(test)]
-mod tests;
-
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Decision, probe};
+use super::{Failure, Pipeline};
 use crate::capacity::fuel::Fuel;
 use crate::cluster::{Cluster, ReservationLock};
-use crate::config::reload::Live;
 use crate::config::{Config, Mode};
-use crate::metrics::{Counters, Metrics};
-use crate::model::Key;
 use crate::model::finding::Finding;
-use crate::model::json::{self, DecodeError};
+use crate::model::json;
 use crate::model::meta::{Meta, MetaOnly};
 use crate::model::reservation::Reservation;
-use crate::model::resource::Resource;
-use crate::rules::table::{Check, RULES, Rule};
+use crate::rules::table::{Check, Rule};
 use crate::rules::{
     Answer, Answers, Context, Deferred, Halt, Lookup, Operation, Phase, Request, Verdict,
 };
 use crate::trace::Span;
-
-/// Bounds the cores and the memory that [`Deferred`] work can take.
-const DEFERRED_AT_ONCE: usize = 2;
-const TIME_FOR_A_QUESTION: Duration = Duration::from_secs(30);
-
-pub struct Pipeline {
-    rules: &'static [&'static Rule],
-    cluster: Arc<Cluster>,
-    config: Live,
-    slots: Arc<Semaphore>,
-    findings: Counters<3>,
-    patches: Counters<2>,
-    failures: Counters<2>,
-}
-
-/// Why a rule reached no verdict.
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("the object cannot be read: {0}")]
-    Unreadable(DecodeError),
-    #[error("{0}")]
-    Undecided(String),
-    #[error("the cluster's state did not arrive in time")]
-    TimedOut,
-    #[error("the check did not finish in time")]
-    TooSlow,
-    #[error("an internal error occurred")]
-    Panicked,
-}
 
 #[derive(PartialEq, Eq)]
 enum Written {
@@ -84,33 +45,18 @@ pub struct Evaluation<'a> {
     answers: Answers,
     locks: HashMap<String, ReservationLock>,
     /// Of the rule that is running.
-    span: Span,
+    pub(super) span: Span,
 }
 
-impl Pipeline {
-    pub fn new(cluster: Arc<Cluster>, config: Live, metrics: &Metrics) -> Self {
-        Self {
-            rules: RULES,
-            cluster,
-            config,
-            slots: Arc::new(Semaphore::new(DEFERRED_AT_ONCE)),
-            findings: metrics
-                .add("findings", "Findings, with the severity that they have when enforced"),
-            patches: metrics
-                .add("patches", "Patches that rules made, or in another mode would have made"),
-            failures: metrics.add("rule_failures", "Requests on which a rule reached no verdict"),
-        }
-    }
-
-    /// For putting a question to the cluster's state outside a review.
-    pub fn begin<'a>(&'a self, request: &'a Request<'a>, deadline: Instant) -> Evaluation<'a> {
+impl<'a> Evaluation<'a> {
+    pub(super) fn new(pipeline: &'a Pipeline, request: &'a Request<'a>, deadline: Instant) -> Self {
         let stored = request.old_object.and_then(|object| json::decode::<MetaOnly>(object).ok());
-        Evaluation {
-            cluster: &self.cluster,
-            slots: &self.slots,
+        Self {
+            cluster: &pipeline.cluster,
+            slots: &pipeline.slots,
             request,
             stored: stored.map(|object| object.metadata),
-            config: self.config.borrow().clone(),
+            config: pipeline.config.borrow().clone(),
             deadline,
             answers: Answers::new(),
             locks: HashMap::new(),
@@ -118,66 +64,6 @@ impl Pipeline {
         }
     }
 
-    /// Puts a question about one object, which the function is to fetch for itself.
-    pub async fn ask_about<T>(
-        &self,
-        resource: &Resource,
-        key: &Key,
-        function: impl Fn(&Context) -> Result<T, Halt>,
-    ) -> Result<T, Failure> {
-        let request = Request::create(resource, key, RawValue::NULL);
-        self.begin(&request, Instant::now() + TIME_FOR_A_QUESTION).ask(function).await
-    }
-
-    pub async fn review(
-        &self,
-        phase: Phase,
-        request: &Request<'_>,
-        deadline: Instant,
-        span: &Span,
-    ) -> Decision {
-        let mut decision = Decision::default();
-        let mut evaluation = self.begin(request, deadline);
-        for rule in self.rules {
-            let Some((mode, check)) = evaluation.applicable(rule, phase) else { continue };
-            evaluation.span = span.child("rule", rule.name);
-            evaluation.span.set("plimsoll.rule.mode", || mode.as_str());
-            let verdict = evaluation.decide(check, mode, decision.allowed()).await.unwrap_or_else(
-                |failure| {
-                    self.count_failure(rule.name, &failure);
-                    evaluation.span.fail(failure.label());
-                    let verdict = failure.verdict(rule);
-                    if let Failure::Unreadable(error) = failure {
-                        decision.unreadable = Some(error);
-                    }
-                    verdict
-                },
-            );
-            self.count(rule, mode, &verdict);
-            decision.add(rule, mode, verdict);
-        }
-        decision.findings.extend(probe::answer(phase, request));
-        decision
-    }
-
-    pub fn count_failure(&self, rule: &'static str, failure: &Failure) {
-        self.failures.get_or_create(&[("rule", rule), ("cause", failure.label())]).inc();
-    }
-
-    fn count(&self, rule: &Rule, mode: Mode, verdict: &Verdict) {
-        let (rule, mode) = (("rule", rule.name), ("mode", mode.as_str()));
-        for finding in &verdict.findings {
-            self.findings
-                .get_or_create(&[rule, ("severity", finding.severity.as_str()), mode])
-                .inc();
-        }
-        if !verdict.patch.is_empty() {
-            self.patches.get_or_create(&[rule, mode]).inc();
-        }
-    }
-}
-
-impl Evaluation<'_> {
     /// What the rule runs for this request, and in which mode, unless it is to stay out of it.
     pub fn applicable(&self, rule: &Rule, phase: Phase) -> Option<(Mode, Check)> {
         let check = rule.check(phase, self.request)?;
@@ -187,6 +73,11 @@ impl Evaluation<'_> {
             self.stored.as_ref().is_some_and(|stored| stored.deletion_timestamp.is_some());
         let may_drop_finalizer = terminating && self.request.operation == Operation::Update;
         (mode != Mode::Off && !may_drop_finalizer).then_some((mode, check))
+    }
+
+    /// Ends the last rule's span, and starts this one's.
+    pub fn turn_to(&mut self, rule: &Rule, review: &Span) {
+        self.span = review.child("rule", rule.name);
     }
 
     /// Runs a rule to its verdict, which is not carried out.
@@ -296,7 +187,7 @@ impl Evaluation<'_> {
     }
 
     /// Runs a rule, and carries out the side effects of its verdict.
-    async fn decide(
+    pub(super) async fn decide(
         &mut self,
         check: Check,
         mode: Mode,
@@ -366,24 +257,5 @@ impl Evaluation<'_> {
             }
         }
         Ok(Written::Done)
-    }
-}
-
-impl Failure {
-    fn label(&self) -> &'static str {
-        match self {
-            Self::Unreadable(_) => "unreadable",
-            Self::Undecided(_) => "undecided",
-            Self::TimedOut | Self::TooSlow => "timeout",
-            Self::Panicked => "panic",
-        }
-    }
-
-    fn verdict(&self, rule: &Rule) -> Verdict {
-        if rule.fails_closed {
-            Finding::deny("", format!("could not decide, so the request is refused: {self}")).into()
-        } else {
-            Finding::warn("", format!("could not decide, so nothing was checked: {self}")).into()
-        }
     }
 }
