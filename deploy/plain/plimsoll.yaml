@@ -181,6 +181,9 @@ rules:
   - apiGroups: [wgpolicyk8s.io]
     resources: [clusterpolicyreports, policyreports]
     verbs: [get, list, create, patch, delete]
+  - apiGroups: [openreports.io]
+    resources: [clusterreports, reports]
+    verbs: [get, list, create, patch, delete]
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

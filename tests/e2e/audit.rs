@@ -92,3 +92,23 @@ fn what_got_in_is_counted_then_reported_once_the_crds_exist_and_forgotten_when_m
     wait_until("the cluster's report is gone", || !cluster.exists("clusterpolicyreport plimsoll"));
     eventually("one claim is left", || results(&cluster, REPORTS), |seen| seen.len() == 1);
 }
+
+#[test]
+fn roles_that_know_nothing_of_openreports_still_get_their_audit_and_policy_reports() {
+    let cluster = Cluster::start();
+    cluster.apply_crds(&fixture("policy-reports.yaml"));
+    cluster.apply(claim("typo", "absent", 1));
+    let plimsoll = cluster.plimsoll_with("audit: {intervalSeconds: 1}").lacking_rights();
+    for mut role in cluster.list("clusterroles -l app.kubernetes.io/name=plimsoll") {
+        let rules = role["rules"].as_array_mut().unwrap();
+        rules.retain(|rule| rule["apiGroups"] != json!(["openreports.io"]));
+        cluster.kubectl("replace").manifest(role).succeeds();
+    }
+    let plimsoll = plimsoll.start_unregistered();
+
+    wait_until("it is logged", || plimsoll.log().contains("may not list reports.openreports.io"));
+    wait_until("the audit has ended well", || {
+        plimsoll.metric("plimsoll_audit_last_success_timestamp_seconds", &[]) > 0
+    });
+    assert_eq!(results(&cluster, REPORTS), ["typo claim-class warn"]);
+}

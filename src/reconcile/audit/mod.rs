@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures::TryStreamExt;
+use futures::StreamExt;
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::core::Status;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -113,9 +114,14 @@ impl Auditor {
         let mut due = reports::plan(audit, kind);
         let (mut is_installed, mut outdated) = (false, Vec::new());
         let mut pages = pin!(Collection::new(client, &api::api_resource(kind), &ours).pages());
-        while let Some(page) = pages.try_next().await? {
+        while let Some(page) = pages.next().await {
+            // The API server refuses before it looks, so this says nothing of whether the kind exists.
+            if page.as_ref().is_err_and(|error| api::answered(error, Status::is_forbidden)) {
+                tracing::warn!("Plimsoll may not list {kind}, so it writes none");
+                return Ok(());
+            }
             is_installed = true;
-            for stored in page.into_iter().filter(|stored| stored.key.name == reports::NAME) {
+            for stored in page?.into_iter().filter(|stored| stored.key.name == reports::NAME) {
                 let (namespace, stored) = (stored.key.namespace, stored.json.get());
                 match due.get(&namespace) {
                     None => outdated.push(namespace),
