@@ -2,16 +2,16 @@
 
 use std::time::Instant;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::Cluster;
-use crate::support::{documents, read};
+use crate::support::{documents, read, send};
 use crate::work::Work;
-use crate::{floor, percentile, table};
+use crate::{ROUNDS, floor, median_and_range, percentile, table};
 
 const PATH: &str = "/apis/apps/v1/namespaces/default/deployments";
-const ROUNDS: usize = 4;
 const CREATES: usize = 150;
 
 pub fn run() {
@@ -19,33 +19,51 @@ pub fn run() {
     let work = Work::own(&cluster);
     let state = work.folder.join("state.yaml");
     let plimsoll = cluster.plimsoll_with("controllers: []").arg("--state").arg(state).start();
-    let idle = floor::start(&cluster.sandbox, &plimsoll.certs()) + "/allow";
+    let floor = floor::start(&cluster.sandbox, &plimsoll.certs());
     let workload = documents(&read(work.folder.join("workload.yaml"))).remove(0);
+
+    // Two controls tell what the API server spends on any patch, and on this one.
+    let label = json!([{"op": "add", "path": "/metadata/labels/one", "value": "label"}]);
+    cluster.sandbox.write("label", BASE64_STANDARD.encode(label.to_string()));
+    let client = plimsoll.replicas[0].client_builder().build().unwrap();
+    let answer = send(client.post(plimsoll.url("/mutate")).json(&work.review)).unwrap().json();
+    cluster.sandbox.write("recorded", answer["response"]["patch"].as_str().unwrap());
 
     let unregister = || {
         let delete = "delete mutatingwebhookconfiguration,validatingwebhookconfiguration plimsoll";
         cluster.kubectl(delete).succeeds();
         cluster.wait_for_webhooks();
     };
-    let register_idle =
-        || plimsoll.register_with(|it| it["clientConfig"]["url"] = idle.clone().into());
-    let setups: [(&str, &dyn Fn(), i64); 3] = [
+    let register_floor = |mutating_path: &str| {
+        plimsoll.register_with(|webhook| {
+            let url = &mut webhook["clientConfig"]["url"];
+            let is_mutating = url.as_str().unwrap().ends_with("/mutate");
+            *url = format!("{floor}/{}", if is_mutating { mutating_path } else { "allow" }).into();
+        });
+    };
+    let setups: [(&str, &dyn Fn(), i64); 5] = [
         ("No webhook", &unregister, 1),
-        ("Webhooks that do nothing", &register_idle, 1),
+        ("Webhooks that do nothing", &|| register_floor("allow"), 1),
+        ("The same, but for adding one label", &|| register_floor("patch/label"), 1),
+        ("The same, but for replaying Plimsoll's patch", &|| register_floor("patch/recorded"), 2),
         ("Plimsoll", &|| plimsoll.register(), 2),
     ];
-    let mut times = [const { Vec::new() }; 3];
-    for _ in 0..ROUNDS {
-        for ((_, set_up, replicas), times) in setups.iter().zip(&mut times) {
+    let round = |_| {
+        setups.each_ref().map(|(_, set_up, replicas)| -> Vec<f64> {
             set_up();
-            times.extend((0..CREATES).map(|_| create(&cluster, &workload, *replicas)));
-        }
-    }
+            (0..CREATES).map(|_| create(&cluster, &workload, *replicas)).collect()
+        })
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
 
-    table("A create through the API server", &["Admission", "p50, ms", "p99, ms"]);
-    for ((name, ..), times) in setups.iter().zip(times) {
-        let [p50, p99] = [50, 99].map(|percent| percentile(times.iter().copied(), percent));
-        println!("| {name} | {p50:.1} | {p99:.1} |");
+    let columns = ["Admission", "p50, ms", "p99, ms", "Times the second row"];
+    table("A create through the API server", &columns);
+    let median = |times: &[f64]| percentile(times.iter().copied(), 50);
+    for (row, (name, ..)) in setups.iter().enumerate() {
+        let all = || rounds.iter().flat_map(|round| round[row].iter().copied());
+        let [p50, p99] = [50, 99].map(|percent| percentile(all(), percent));
+        let times = median_and_range(rounds.iter().map(|it| median(&it[row]) / median(&it[1])));
+        println!("| {name} | {p50:.1} | {p99:.1} | {times} |");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Pinning to cores, and what `/proc` says about a process.
 
 use std::io::Read;
+use std::net::{SocketAddr, TcpListener};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -15,6 +16,11 @@ pub fn description() -> String {
     let (cpus, kernel) = (read("/proc/cpuinfo"), read("/proc/sys/kernel/osrelease"));
     let model = cpus.lines().find_map(|line| line.strip_prefix("model name\t: "));
     format!("{cores} cores of {}, Linux {}", model.unwrap_or("an unnamed CPU"), kernel.trim())
+}
+
+/// For a server that is not asked which port it was given.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
 }
 
 /// Runs `job` on one core. The threads and processes that it starts see no other.

@@ -20,6 +20,7 @@ mod support;
 mod check;
 mod creates;
 mod floor;
+mod handshakes;
 mod load;
 mod machine;
 mod memory;
@@ -31,8 +32,10 @@ mod steering;
 mod throughput;
 mod work;
 
-const PARTS: [(&str, fn()); 8] = [
+const ROUNDS: usize = 5;
+const PARTS: [(&str, fn()); 9] = [
     ("throughput", throughput::run),
+    ("handshakes", handshakes::run),
     ("creates", creates::run),
     ("overload", overload::run),
     ("scale", scale::run),
@@ -69,4 +72,11 @@ fn percentile(samples: impl IntoIterator<Item = f64>, percent: usize) -> f64 {
     let mut samples: Vec<f64> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
     samples[(samples.len() - 1) * percent / 100]
+}
+
+/// `31.2 (28.0 to 33.5)`.
+fn median_and_range(samples: impl Iterator<Item = f64>) -> String {
+    let samples: Vec<f64> = samples.collect();
+    let [least, median, most] = [0, 50, 100].map(|percent| percentile(samples.clone(), percent));
+    format!("{median:.1} ({least:.1} to {most:.1})")
 }

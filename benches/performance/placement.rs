@@ -28,9 +28,7 @@ const BURST: Scenario = Scenario {
 type Runs = Vec<Vec<Ending>>;
 
 pub fn run() {
-    let columns =
-        ["Scenario", "Setup", "Placed", "Failed provisions", "Stranded volumes", "Time, s"];
-    table(&format!("Placement, over {RUNS} runs"), &columns);
+    table(&format!("Placement, over {RUNS} runs"), &["Scenario", "Stock", "Plimsoll", "Extender"]);
     // These mostly wait, so their clusters can share the machine.
     let side_by_side =
         |scenarios, config| at_once(SETUPS.len(), |index| play(SETUPS[index], scenarios, config));
@@ -52,36 +50,44 @@ fn play(setup: Setup, scenarios: &[Scenario], config: &str) -> Runs {
 fn report(scenarios: &[Scenario], by_setup: &[Runs]) -> Vec<String> {
     let mut faults = Vec::new();
     for (index, scenario) in scenarios.iter().enumerate() {
-        let stock = &by_setup[0][index];
-        for (setup, runs) in SETUPS.iter().zip(by_setup.iter().map(|runs| &runs[index])) {
-            let each = |figure: fn(&Ending) -> String| {
-                runs.iter().map(figure).collect::<Vec<_>>().join(", ")
-            };
-            println!(
-                "| {} | {setup:?} | {} of {} | {} | {} | {} |",
-                if *setup == Setup::Stock { scenario.title } else { "" },
-                each(|run| run.placed.to_string()),
-                runs[0].pods,
-                each(|run| run.failed_provisions.to_string()),
-                each(|run| run.stranded.to_string()),
-                each(seconds),
-            );
-            if *setup != Setup::Stock {
-                let fault = fault(scenario, stock, runs);
-                faults.extend(fault.map(|fault| format!("{}, {setup:?}: {fault}", scenario.title)));
-            }
+        let endings: Vec<&[Ending]> = by_setup.iter().map(|runs| &*runs[index]).collect();
+        let cells: Vec<String> = endings.iter().map(|runs| outcome(runs)).collect();
+        println!("| {} | {} |", scenario.title, cells.join(" | "));
+        for (setup, runs) in SETUPS.iter().zip(&endings).skip(1) {
+            let fault = fault(scenario, endings[0], runs);
+            faults.extend(fault.map(|fault| format!("{}, {setup:?}: {fault}", scenario.title)));
         }
     }
     faults
 }
 
-fn seconds(run: &Ending) -> String {
-    if run.placed == run.pods { format!("{:.0}", run.time.as_secs_f64()) } else { "–".to_owned() }
+/// `9–10 s`, or `10–11 of 16 placed, 22–24 failed, 6–7 stranded`.
+fn outcome(runs: &[Ending]) -> String {
+    let range = |figure: fn(&Ending) -> f64| {
+        let [least, most] =
+            [0, 100].map(|it| format!("{:.0}", percentile(runs.iter().map(figure), it)));
+        if least == most { least } else { format!("{least}–{most}") }
+    };
+    let mut cell = if completes(runs) {
+        format!("{} s", range(|run| run.time.as_secs_f64()))
+    } else {
+        format!("{} of {} placed", range(|run| run.placed as f64), runs[0].pods)
+    };
+    let failed = (range(|run| run.failed_provisions as f64), "failed");
+    for (count, what) in [failed, (range(|run| run.stranded as f64), "stranded")] {
+        if count != "0" {
+            cell = format!("{cell}, {count} {what}");
+        }
+    }
+    cell
+}
+
+fn completes(runs: &[Ending]) -> bool {
+    runs.iter().all(|run| run.placed == run.pods)
 }
 
 fn fault(scenario: &Scenario, stock: &[Ending], runs: &[Ending]) -> Option<&'static str> {
     let median = |runs: &[Ending]| percentile(runs.iter().map(|run| run.time.as_secs_f64()), 50);
-    let completes = |runs: &[Ending]| runs.iter().all(|run| run.placed == run.pods);
     let grace = GRACE * if scenario.thin { THIN_POOL_FULLS } else { 1 };
     if runs.iter().any(|run| run.failed_provisions + run.stranded > 0) {
         Some("a provision failed")

@@ -1,25 +1,16 @@
 //! Reviews a second on one core: OPA, Plimsoll and the floor, in turns.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use rustls::client::Resumption;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::harness::Cluster;
 use crate::load::{Load, Measured, tool};
-use crate::machine::{CLIENT_CORE, SERVER_CORE, on_core};
-use crate::support::{Launch, Sandbox, Server, at_once, comparable, crypto_provider, wait_until};
+use crate::machine::{SERVER_CORE, free_address, on_core};
+use crate::support::{Launch, Sandbox, Server, comparable, wait_until};
 use crate::work::Work;
-use crate::{floor, percentile, table};
+use crate::{ROUNDS, floor, median_and_range, percentile, table};
 
-const ROUNDS: usize = 3;
 const SECONDS: u32 = 8;
 
 pub fn run() {
@@ -55,18 +46,16 @@ fn measure(work: &Work) {
     );
     for (server, name) in ["OPA", "Plimsoll", "Floor"].into_iter().enumerate() {
         let rate = median(server, Measured::per_second);
-        let times = rate / median(0, Measured::per_second);
+        let times =
+            median_and_range(rounds.iter().map(|it| it[server].per_second() / it[0].per_second()));
         let (p50, p99) = (median(server, |it| it.p50_ms), median(server, |it| it.p99_ms));
-        println!("| {name} | {rate:.0} | {times:.1} | {p50:.2} | {p99:.2} |");
+        println!("| {name} | {rate:.0} | {times} | {p50:.2} | {p99:.2} |");
     }
-    let rate = on_core(CLIENT_CORE, || fresh_handshakes(&plimsoll, &work.review.to_string()));
-    println!("\nWith a full TLS handshake for each review: {rate:.0} a second.");
 }
 
 #[expect(clippy::zombie_processes, reason = "the sandbox ends it")]
 fn start_opa(sandbox: &Sandbox, certs: &Path, work: &Work) -> String {
-    // OPA does not say which port it was given.
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = free_address();
     let mut opa = Command::new(tool("opa"));
     // By default it logs two lines for each request, and asks its makers for news.
     opa.args(["run", "--server", "--log-level=error", "--skip-version-check"]);
@@ -76,33 +65,4 @@ fn start_opa(sandbox: &Sandbox, certs: &Path, work: &Work) -> String {
     sandbox.adopt(&mut opa).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     wait_until("OPA listens", || TcpStream::connect(address).is_ok());
     format!("https://{address}/")
-}
-
-/// `wrk` would resume its sessions.
-fn fresh_handshakes(server: &Server, review: &str) -> f64 {
-    let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(server.launch.certs.join("ca.crt")).unwrap()).unwrap();
-    let config = ClientConfig::builder_with_provider(crypto_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap();
-    let mut config = config.with_root_certificates(roots).with_no_client_auth();
-    config.resumption = Resumption::disabled();
-    let (config, length) = (Arc::new(config), review.len());
-    let request = format!(
-        "POST /mutate HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
-         content-type: application/json\r\ncontent-length: {length}\r\n\r\n{review}"
-    );
-    let converse = || {
-        let socket = TcpStream::connect(server.webhook_address()).unwrap();
-        socket.set_nodelay(true).unwrap();
-        let tls = ClientConnection::new(config.clone(), "localhost".try_into().unwrap()).unwrap();
-        let (mut stream, mut answer) = (StreamOwned::new(tls, socket), String::new());
-        stream.write_all(request.as_bytes()).unwrap();
-        stream.read_to_string(&mut answer).unwrap();
-        assert!(answer.contains("JSONPatch"), "{answer}");
-    };
-    let (start, time) = (Instant::now(), Duration::from_secs(3));
-    let counts = at_once(4, |_| {
-        std::iter::repeat_with(converse).take_while(|()| start.elapsed() < time).count()
-    });
-    counts.iter().sum::<usize>() as f64 / time.as_secs_f64()
 }
