@@ -27,8 +27,9 @@ pub fn render(draft: &mut Draft, before: &Record, inputs: &Inputs) {
 /// Whether this string is in an entry that [`render`] takes out.
 pub fn removes(draft: &Draft, at: Cursor, inputs: &Inputs) -> bool {
     inputs.annotations.has_replicas
-        && ROLE_LABELS.iter().any(|role| {
-            draft.pod().get("nodeSelector").get(role).id() == at.id()
+        && at.key().is_some_and(|role| {
+            ROLE_LABELS.contains(&role)
+                && draft.pod().get("nodeSelector").get(role).id() == at.id()
                 && is_external(role, inputs) == Some(true)
         })
 }
