@@ -1,4 +1,6 @@
 //! Verdicts in words. Rules, the extender, Events and the command line all say the same.
+//!
+//! They speak of nodes. A pool's name means nothing to a tenant, and has a namespace in it.
 
 use std::collections::BTreeSet;
 
@@ -9,6 +11,8 @@ use super::storage::{CAPACITY, OVERCOMMIT};
 use super::usable::Usable;
 use crate::model::quantity::Quantity;
 use crate::model::text::some_of;
+
+pub const ASK_FOR_LESS: &str = "Ask for less, or have capacity added";
 
 impl Group<'_> {
     /// `120Gi in 2 claims of class "local"`.
@@ -28,36 +32,32 @@ impl Group<'_> {
 }
 
 impl Room<'_> {
-    /// `pool kube-system/a (host=a) has 40Gi allocatable (100Gi free, 60Gi pending)`.
+    /// `node a has 40Gi available (100Gi free, 60Gi promised to other claims)`.
     pub fn in_words(&self) -> String {
-        self.of(&format!("pool {}", self.pool))
+        self.in_words_of(&self.place())
     }
 
-    /// `node a has 40Gi allocatable`. A pool's name means nothing to a tenant, and has a namespace in it.
-    pub fn in_tenants_words(&self) -> String {
-        match self.pool.nodes.first() {
-            Some(node) if self.pool.nodes.len() == 1 => self.of(&format!("node {node}")),
-            Some(_) => {
-                self.of(&format!("the storage that nodes {} share", some_of(&self.pool.nodes)))
-            }
-            None => self.of("storage that no node reaches"),
-        }
-    }
-
-    fn of(&self, place: &str) -> String {
+    /// The same, with the caller's name for the pool.
+    pub fn in_words_of(&self, place: &str) -> String {
         let pending = self.pending;
         match (self.exceeded_limit, self.free) {
             (Some(limit), _) => format!("{place} makes no volume over {limit}"),
             (None, None) => format!("{place} limits only the size of a volume"),
             (None, Some(free)) if pending == Quantity::ZERO => {
-                format!("{place} has {free} allocatable")
+                format!("{place} has {free} available")
             }
-            (None, Some(free)) => {
-                format!(
-                    "{place} has {} allocatable ({free} free, {pending} pending)",
-                    free - pending
-                )
-            }
+            (None, Some(free)) => format!(
+                "{place} has {} available ({free} free, {pending} promised to other claims)",
+                free - pending
+            ),
+        }
+    }
+
+    fn place(&self) -> String {
+        match self.pool.nodes.first() {
+            Some(node) if self.pool.nodes.len() == 1 => format!("node {node}"),
+            Some(_) => format!("the storage that nodes {} share", some_of(&self.pool.nodes)),
+            None => "storage that no node reaches".to_owned(),
         }
     }
 
@@ -65,8 +65,8 @@ impl Room<'_> {
     pub fn thin_advice(&self) -> Option<String> {
         (self.awaits_fall && self.group.class.figure == Figure::Unknown).then(|| {
             format!(
-                "If this pool's capacity never falls, as a thin pool's does not, annotate class {:?} \
-                 with {OVERCOMMIT}, or with {CAPACITY}: \"off\"",
+                "If the driver's free space never falls, as with thin provisioning, annotate class \
+                 {:?} with {OVERCOMMIT}, or with {CAPACITY}: \"off\"",
                 self.group.class_name
             )
         })
@@ -76,13 +76,23 @@ impl Room<'_> {
 impl<'a> WhatIf<'a> {
     /// Why claims do not fit a pool, and whether they will once its releasing volumes are gone.
     pub fn shortfall(self, room: &Room<'a>) -> String {
+        self.shortfall_of(&room.place(), room)
+    }
+
+    /// The same, with the caller's name for the pool.
+    pub fn shortfall_of(self, place: &str, room: &Room<'a>) -> String {
         let releasing = self.ledger.releasing(room.pool);
         let outlook = if room.fits_with(releasing) {
-            format!(", enough only once {releasing} is released")
+            format!(", and enough only once {releasing} of old volumes is deleted")
         } else {
             String::new()
         };
-        format!("{} is needed, but {}{outlook}", room.group.in_words(), room.in_words())
+        format!("{} is needed, but {}{outlook}", room.group.in_words(), room.in_words_of(place))
+    }
+
+    /// Why claims do not fit the node that was chosen for them.
+    pub fn no_room_on(self, node: &str, room: &Room<'a>) -> String {
+        format!("node {node} has no room: {}", self.shortfall_of("its storage", room))
     }
 
     /// Why a pod's claims fit no node, if that is so.
@@ -91,27 +101,15 @@ impl<'a> WhatIf<'a> {
         Some(format!("no node has room: {}", self.dead_end(&best, &demand.usable)))
     }
 
-    /// As [`no_node`](Self::no_node), with nodes in place of pools.
-    pub fn no_node_for_tenant(self, demand: &'a Demand<'a>) -> Option<String> {
-        let best = self.nowhere(demand)?;
-        let advice = match self.after_release(best.group, &demand.usable) {
-            Some(_) => {
-                "It fits once the volumes of pods that have ended are deleted: wait, or have capacity added"
-            }
-            None => "Ask for less, or have capacity added",
-        };
-        Some(format!(
-            "no node has room: {} is needed, but at best {}. {advice}",
-            best.group.in_words(),
-            best.in_tenants_words()
-        ))
-    }
-
     /// Why claims fit nowhere, given the pool that comes closest, and what to do.
     pub fn dead_end(self, best: &Room<'a>, usable: &'a Usable<'a>) -> String {
         let advice = match self.after_release(best.group, usable) {
-            Some(room) => format!("It fits {} after release: wait, or add capacity", room.pool.key),
-            None => "Release would not be enough: ask for less, or add capacity".to_owned(),
+            Some(room) => format!(
+                "It will fit {} once the volumes of pods that have ended are deleted: wait, or \
+                 have capacity added",
+                room.place()
+            ),
+            None => ASK_FOR_LESS.to_owned(),
         };
         format!("{} is needed, but at best {}. {advice}", best.group.in_words(), best.in_words())
     }

@@ -14,7 +14,7 @@ pub struct Fuel(Cell<usize>);
 
 /// A question was given up.
 #[derive(Debug, thiserror::Error)]
-#[error("there are too many pools, nodes and claims to search")]
+#[error("there are too many nodes, claims and CSIStorageCapacities to search")]
 pub struct OutOfFuel;
 
 impl Fuel {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::Ledger;
+use super::explain::ASK_FOR_LESS;
 use crate::model::quantity::Quantity;
 use crate::model::text::{count, some_of};
 
@@ -101,7 +102,7 @@ fn explain(claims: &[&NewClaims], classes: &BTreeSet<&str>, rooms: &[Quantity]) 
     let noun = if classes.len() == 1 { "class" } else { "classes" };
     format!(
         "from here on, the new claims do not fit together: the input adds {needed} in {} of {noun} {}, \
-         and the pools have {all} allocatable, at most {} in one. Ask for less, or add capacity",
+         and {all} is available, at most {} in one place. {ASK_FOR_LESS}",
         count(number, "claim"),
         some_of(classes.iter().map(|class| format!("{class:?}"))),
         most.copied().unwrap_or_default(),

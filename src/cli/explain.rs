@@ -20,7 +20,9 @@ Examples:
   plimsoll explain pod shop/database-0
   plimsoll explain claim shop/data-database-0 -o json
   plimsoll explain node worker-1
-  plimsoll explain claim default/cache --state examples/capacity";
+  plimsoll explain claim default/cache --state examples/capacity
+
+It lists the whole cluster. Without those rights, kubectl describe pod shows the cause as an Event.";
 
 /// Say why a pod or a claim waits for storage, or what a node's drain would strand
 #[derive(clap::Args)]

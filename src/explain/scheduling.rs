@@ -19,7 +19,7 @@ pub fn causes(cx: &Context, pod: &Pod) -> Vec<Cause> {
     if let Some(cause) = ties.find_map(|tie| dead_tie(what_if, pod, &demand.usable, *tie)) {
         return vec![cause];
     }
-    let misfit = what_if.no_node_for_tenant(&demand).map(|message| Cause {
+    let misfit = what_if.no_node(&demand).map(|message| Cause {
         reason: "ClaimsDoNotFit",
         claim: None,
         message,

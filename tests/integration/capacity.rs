@@ -104,7 +104,7 @@ fn the_report_on_a_pod_says_which_nodes_fit_and_why_the_others_do_not() {
     let words = "capacity --state database.yaml --pod default/database";
     assert_mentions(
         &on_example(words),
-        &["fits 1 of 3 nodes", "70Gi pending", "enough only once 40Gi is released"],
+        &["fits 1 of 3 nodes", "70Gi promised", "enough only once 40Gi of old volumes is deleted"],
     );
     let report: Value = serde_json::from_str(&on_example(&format!("{words} -o json"))).unwrap();
     let verdicts: Vec<_> =
@@ -121,7 +121,7 @@ fn the_report_on_a_pod_says_which_nodes_fit_and_why_the_others_do_not() {
 }
 
 #[test]
-fn a_claim_that_no_pool_can_hold_is_told_the_best_pool_and_whether_release_would_do() {
+fn a_claim_that_no_pool_can_hold_is_told_the_best_node_and_whether_waiting_would_do() {
     let mut state = cluster(&[("a", 80), ("b", 100)]);
     let owner = json!({"metadata": {"ownerReferences": [{"kind": "Pod", "name": "job"}]}, "spec": {"volumeName": "v"}});
     state.push(with(claim("scratch", "local", 50), &owner));
@@ -137,12 +137,11 @@ fn a_claim_that_no_pool_can_hold_is_told_the_best_pool_and_whether_release_would
         &[
             "spec.resources.requests.storage",
             "130Gi",
-            "default/local-b",
-            "100Gi",
-            "fits default/local-a after release",
+            "at best node b has 100Gi available",
+            "It will fit node a once the volumes of pods that have ended are deleted",
         ],
     );
-    assert_mentions(&about(131), &["Release would not be enough"]);
+    assert_mentions(&about(131), &["Ask for less"]);
     let huge = with(
         claim("data", "local", 1),
         &json!({"spec": {"resources": {"requests": {"storage": "100E"}}}}),
@@ -218,13 +217,13 @@ fn claims_that_fit_only_apart_are_warned_about_and_not_steered() {
     let result = check(&state, pod_with_two("db", "local", 60));
     assert_mentions(
         &said(&result, "claims-fit-together"),
-        &["120Gi in 2 claims", "default/local-b"],
+        &["120Gi in 2 claims", "at best node b"],
     );
     assert_eq!(preferences(&result), [] as [Value; 0]);
 
     let pinned = with(pod_with_two("db", "local", 55), &json!({"spec": {"nodeName": "a"}}));
     let result = check(&state, pinned);
-    assert_mentions(&said(&result, "claims-fit-together"), &["node a", "default/local-a"]);
+    assert_mentions(&said(&result, "claims-fit-together"), &["node a has no room"]);
     assert_eq!(preferences(&result), [] as [Value; 0]);
 }
 
@@ -293,7 +292,7 @@ fn the_extender_drops_nodes_that_are_short_and_keeps_those_that_are_unknown() {
     assert_eq!(by_name["NodeNames"], json!(names[1..]));
     assert_mentions(
         by_name["FailedAndUnresolvableNodes"]["a"].as_str().unwrap(),
-        &["120Gi", "default/local-a"],
+        &["120Gi", "node a has 100Gi available"],
     );
 
     let whole =

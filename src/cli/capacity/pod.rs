@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::capacity::demand::{Demand, Group};
 use crate::capacity::explain;
-use crate::capacity::fit::{NodeFit, WhatIf};
+use crate::capacity::fit::{NodeFit, Room, WhatIf};
 use crate::cli::output::table;
 use crate::model::Key;
 use crate::model::quantity::Quantity;
@@ -38,14 +38,15 @@ struct NodeRow {
 impl Report {
     pub fn new<'a>(what_if: WhatIf<'a>, pod: &Key, demand: &'a Demand<'a>) -> Self {
         let mut judge = what_if.judge(&demand.groups, &demand.usable);
+        let pool = |room: &Room| format!("pool {}", room.pool);
         let row = |node: &str| {
             let (fits, reason) = match judge.node(node) {
                 NodeFit::Fits(room) if is_placed_on(room.group, node) => (
                     Some(true),
                     format!("its claims are already pending in pool {}", room.pool.key),
                 ),
-                NodeFit::Fits(room) => (Some(true), room.in_words()),
-                NodeFit::Short(room) => (Some(false), what_if.shortfall(&room)),
+                NodeFit::Fits(room) => (Some(true), room.in_words_of(&pool(&room))),
+                NodeFit::Short(room) => (Some(false), what_if.shortfall_of(&pool(&room), &room)),
                 NodeFit::Unusable(_) if demand.groups.is_empty() => return None,
                 NodeFit::Unusable(obstacle) => (Some(false), obstacle.to_string()),
                 NodeFit::Unknown => {
@@ -89,7 +90,7 @@ impl Report {
         let mut lines = Vec::new();
         if self.needs.is_empty() {
             lines.push(format!(
-                "Pod {} has no unbound claim of a tracked class with pools.",
+                "Pod {} has no unbound claim of a class whose driver publishes its capacity.",
                 self.pod
             ));
         } else {

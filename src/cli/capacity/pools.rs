@@ -115,7 +115,11 @@ fn notes_on_class(ledger: &Ledger, pool: &Pool) -> Vec<String> {
     let name = &pool.published.class;
     let class = match ledger.tracked(name) {
         Ok(class) => class,
-        Err(why) => return vec![format!("Class {name:?} has pools, but is not tracked: {why}.")],
+        Err(why) => {
+            return vec![format!(
+                "Class {name:?} has pools, but Plimsoll leaves them alone: {why}."
+            )];
+        }
     };
     let ignored = class.ignored.iter().map(|(annotation, expected)| {
         format!("Class {name:?}: {annotation} is ignored, as it is not {expected}.")

@@ -3,6 +3,7 @@
 use super::what_if;
 use crate::capacity::consumers::Claim;
 use crate::capacity::demand::Group;
+use crate::capacity::explain::ASK_FOR_LESS;
 use crate::capacity::usable::{ANYWHERE, Usable};
 use crate::model::finding::Finding;
 use crate::model::quantity::Quantity;
@@ -56,5 +57,5 @@ fn cannot_grow(cx: &Context, old: &Claim, claim: &Claim) -> Option<String> {
     let group = what_if.ledger.demand_of_growth(&request.namespace, &request.name, claim, size)?;
     let Some(node) = what_if.ledger.node_of(old) else { return dead_end(cx, &group, &ANYWHERE) };
     let room = what_if.room_on(node, &group).filter(|room| !room.fits())?;
-    Some(format!("{}. Ask for less, or add capacity to node {node}", what_if.shortfall(&room)))
+    Some(format!("{}. {ASK_FOR_LESS}", what_if.no_room_on(node, &room)))
 }

@@ -10,7 +10,7 @@ use crate::config::Mode;
 use crate::rules::table::EXTENDER;
 use crate::rules::{Context, Halt};
 
-/// The scheduler writes each distinct reason into the pod's status, so only so many name their pool.
+/// The scheduler writes each distinct reason into the pod's status, so only so many give their figures.
 const DETAILED_REASONS: usize = 4;
 
 /// The nodes to drop, each with its reason.
@@ -31,7 +31,7 @@ pub fn nodes_without_room(cx: &Context, nodes: &[&str]) -> Result<BTreeMap<Strin
             let reason = if failed.len() < DETAILED_REASONS {
                 what_if.shortfall(&room)
             } else {
-                format!("node(s) had no pool with room for {}", room.group.in_words())
+                format!("node(s) had no room for {}", room.group.in_words())
             };
             failed.insert((*node).to_owned(), format!("{EXTENDER_MARK}{reason}"));
         }

@@ -46,7 +46,7 @@ pub fn pool_overcommit(cx: &Context) -> Outcome {
 
     let Some(room) = placed.shortfall else { return Ok(verdict) };
     let field = annotation_field(SELECTED_NODE);
-    let problem = format!("node {node} has no room: {}", what_if.shortfall(&room));
+    let problem = what_if.no_room_on(node, &room);
     let grounds = Grounds::find(cx, &choice, &demand, &placed);
     if cx.request.operation == Operation::Create {
         // Nothing would try again, and a claim that is never stored never waits long enough.
@@ -113,9 +113,9 @@ impl fmt::Display for Grounds<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::FitsElsewhere(node) => write!(f, "It would fit node {node}"),
-            Self::FitsWithoutPending => f.write_str("It would fit without the pending claims"),
+            Self::FitsWithoutPending => f.write_str("It would fit without those other claims"),
             Self::WouldStrand => f.write_str(
-                "It fits no node that its pod can use yet, and a first volume would be stranded",
+                "It fits no node that its pod can use yet, and a first volume would tie the pod to this one",
             ),
         }
     }

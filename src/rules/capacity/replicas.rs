@@ -136,8 +136,8 @@ fn new_replicas(cx: &Context, set: &StatefulSet, count: usize, ordinal: u64) -> 
     let too_many = || {
         let (room_for, group) = what_if(cx).copies_short_of(count, &demand)?;
         let message = format!(
-            "{count} new replicas each need {}, but the pools have room for {room_for}. \
-             Use fewer replicas, or add capacity",
+            "{count} new replicas each need {}, but there is room for {room_for}. \
+             Use fewer replicas, or have capacity added",
             group.in_words()
         );
         Some(Finding::deny(REPLICAS, message))

@@ -8,6 +8,7 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use super::claim_fits::SIZE;
 use super::what_if;
 use crate::capacity::consumers::Claim;
+use crate::capacity::explain::ASK_FOR_LESS;
 use crate::capacity::resize::{CLAIM_SIZES, ClaimSet, Size, Template, format_sizes, possible_sets};
 use crate::model::Key;
 use crate::model::finding::Finding;
@@ -144,7 +145,12 @@ fn lacks_room(cx: &Context, claims: &[(String, &Claim)], size: Quantity) -> Opti
     let (what_if, mut taken) = (what_if(cx), HashMap::<_, Quantity>::new());
     claims.iter().find_map(|(name, claim)| {
         let grown = Claim { size, ..Claim::clone(claim) };
-        let group = what_if.ledger.demand_of_growth(&cx.request.namespace, name, &grown, claim.provisioned())?;
+        let group = what_if.ledger.demand_of_growth(
+            &cx.request.namespace,
+            name,
+            &grown,
+            claim.provisioned(),
+        )?;
         let node = what_if.ledger.node_of(claim)?;
         let room = what_if.room_on(node, &group)?;
         let earlier = taken.entry(room.pool.key.clone()).or_default();
@@ -154,7 +160,10 @@ fn lacks_room(cx: &Context, claims: &[(String, &Claim)], size: Quantity) -> Opti
         }
         (!fits).then(|| {
             let needed = room.needed.max(*earlier);
-            format!("growing claim {name:?} may fail: {needed} more is needed, but {}. Add capacity, or ask for less", room.in_tenants_words())
+            format!(
+                "growing claim {name:?} may fail: {needed} more is needed, but {}. {ASK_FOR_LESS}",
+                room.in_words()
+            )
         })
     })
 }

@@ -40,8 +40,5 @@ pub fn fit_chosen_node(cx: &Context) -> Outcome {
 
 fn short_on<'a>(what_if: WhatIf<'a>, node: &str, demand: &'a Demand<'a>) -> Option<String> {
     let room = what_if.on_node(node, demand).shortfall()?;
-    Some(format!(
-        "node {node} has no room: {}. Use another node, or ask for less",
-        what_if.shortfall(&room)
-    ))
+    Some(format!("{}. Use another node, or ask for less", what_if.no_room_on(node, &room)))
 }

@@ -119,7 +119,9 @@ pub fn explain_vacancy(
             verdict.events.push((reference(class), Event::warning("NoDefault", note)));
             let demoted = names(others.iter().filter(|other| other.demoted));
             if !demoted.is_empty() {
-                message = format!("{message}; {demoted} asked to be default and was demoted");
+                message = format!(
+                    "{message}; {demoted} asked to be default and was stored as not default"
+                );
             }
             message
         }

@@ -32,10 +32,7 @@ fn what_the_ledger_cannot_judge_is_admitted_even_when_every_rule_is_enforced() {
         select_node(&cluster, name, "a", "").unwrap();
     }
     let refused = cluster.kubectl("create").manifest(claim("large", "local", 5000));
-    assert_mentions(
-        &refused.fails_with("claim-fits").stderr,
-        &["5000Gi", "default/local-b", "1000Gi"],
-    );
+    assert_mentions(&refused.fails_with("claim-fits").stderr, &["5000Gi", "node b has 1000Gi"]);
 }
 
 #[test]
@@ -46,7 +43,7 @@ fn a_pod_that_waits_for_an_autoscaler_is_admitted_explained_once_and_placed_when
     create(&cluster, &claim("data", "local", 60));
     create(&cluster, &claim("logs", "local", 60));
     let applied = cluster.apply(pod("db", &[named_volume("data"), named_volume("logs")]));
-    assert_mentions(&applied.warnings(), &["claims-fit-together", "120Gi", "default/local-a"]);
+    assert_mentions(&applied.warnings(), &["claims-fit-together", "120Gi", "at best node a"]);
 
     let notes = eventually(
         "an Event",
@@ -99,7 +96,7 @@ fn a_steered_pod_is_stored_with_preferred_affinity_and_growth_is_checked_against
         cluster.kubectl("patch pvc made --dry-run=server --patch").arg(patch).succeeds().warnings()
     };
     assert_eq!(grow("400Gi"), "");
-    assert_mentions(&grow("401Gi"), &["claim-fits", "101Gi", "default/local-a"]);
+    assert_mentions(&grow("401Gi"), &["claim-fits", "101Gi", "node a has no room"]);
 
     // A request that was never met is not what the volume grows from.
     let resize = json!({"spec": {"resources": {"requests": {"storage": "5000Gi"}}}});

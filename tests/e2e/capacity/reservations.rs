@@ -36,7 +36,7 @@ fn of_fifty_claims_through_two_replicas_exactly_the_ten_that_fit_are_admitted() 
     let denials: Vec<_> = replies.into_iter().filter_map(Result::err).collect();
     assert_eq!(denials.len(), 40);
     for denial in &denials {
-        assert_mentions(denial, &["pool-overcommit", "default/local-a", "100Gi pending"]);
+        assert_mentions(denial, &["pool-overcommit", "node a has no room", "100Gi promised"]);
     }
     for replica in &plimsoll.replicas {
         let metrics = replica.metrics();
@@ -70,7 +70,7 @@ fn only_a_schedulers_real_update_reserves_and_a_restart_forgets_nothing() {
     plimsoll.restart();
     assert_mentions(
         &select_node(&cluster, "second", "a", "").unwrap_err(),
-        &["pool-overcommit", "100Gi pending"],
+        &["pool-overcommit", "100Gi promised"],
     );
 
     // The provisioner gives up on the first, which frees its space at once.
@@ -145,7 +145,7 @@ fn a_pod_that_has_waited_long_enough_is_let_through_with_an_event() {
         || events(&cluster, "db", "PoolOvercommitted"),
         |notes| !notes.is_empty(),
     );
-    assert_mentions(&notes[0], &["default/local-a", "150Gi"]);
+    assert_mentions(&notes[0], &["node a has no room", "150Gi"]);
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn in_warn_mode_claims_are_admitted_and_still_counted() {
     start(&cluster, "second", 60);
     select_node(&cluster, "first", "a", "").unwrap();
     let second = cluster.kubectl(&format!("annotate pvc second {SELECTED_NODE}=a")).succeeds();
-    assert_mentions(&second.warnings(), &["pool-overcommit", "60Gi pending"]);
+    assert_mentions(&second.warnings(), &["pool-overcommit", "60Gi promised"]);
     assert_eq!(report(&cluster)["pools"][0]["allocatable"], gi(-20));
 }
 
@@ -181,7 +181,7 @@ fn a_book_that_someone_has_garbled_is_counted_skipped_and_replaced() {
     });
 
     select_node(&cluster, "second", "a", "").unwrap();
-    assert_mentions(&select_node(&cluster, "third", "a", "").unwrap_err(), &["60Gi pending"]);
+    assert_mentions(&select_node(&cluster, "third", "a", "").unwrap_err(), &["60Gi promised"]);
 }
 
 #[test]

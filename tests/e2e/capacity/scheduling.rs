@@ -122,7 +122,7 @@ fn a_pod_that_fits_no_usable_node_is_let_through_or_on_a_total_class_held_until_
     let mut trial = stage.prepare(&total);
     let pods = trial.start(&[&[80, 80]]);
     let complaint = || trial.observe().complaints.remove(&pods[0]).unwrap();
-    eventually("it is held", complaint, |it| it.contains("would be stranded"));
+    eventually("it is held", complaint, |it| it.contains("would tie the pod"));
     cluster.kubectl(&format!("uncordon {}-node-1", trial.name)).succeeds();
     assert!(trial.settle().is_clean());
 }

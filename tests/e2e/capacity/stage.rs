@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_millis(250);
 const WRITERS: usize = 8;
 /// What the scheduler says of a pod that it, Plimsoll or the extender finds no room for.
-const NO_ROOM: [&str; 3] = ["enough free storage", "would be stranded", "plimsoll: "];
+const NO_ROOM: [&str; 3] = ["enough free storage", "would tie the pod", "plimsoll: "];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setup {

@@ -104,7 +104,11 @@ fn the_reference_the_dashboard_and_the_alerts_match_what_is_served() {
         let names = served.keys().chain(documented.keys());
         names.filter(|name| served.get(*name) != documented.get(*name)).cloned().collect()
     };
-    eventually("docs/reference/metrics.md lists what is served", differences, Vec::<String>::is_empty);
+    eventually(
+        "docs/reference/metrics.md lists what is served",
+        differences,
+        Vec::<String>::is_empty,
+    );
 
     let queries = queries();
     assert!(!queries.is_empty());

@@ -26,7 +26,7 @@ fn stored_reservations_still_hold_their_space_in_a_pool_and_the_vacant_default()
     cluster
         .apply(stream(&[claim("second", "local", 50), pod("second", &[named_volume("second")])]));
     let placement = cluster.kubectl(&format!("annotate pvc second {SELECTED_NODE}=a"));
-    assert_mentions(&placement.fails_with("pool-overcommit").stderr, &["40Gi pending"]);
+    assert_mentions(&placement.fails_with("pool-overcommit").stderr, &["40Gi promised"]);
 
     assert_mentions(
         &cluster.apply(class("rival", true)).warnings(),

@@ -53,7 +53,7 @@ fn claims_that_would_fit_another_node_are_denied_at_the_first() {
     let state = pair();
     give_node_a(&bench(120, &state), &state[0])
         .denied("120Gi in 2 claims")
-        .denied("default/local-a")
+        .denied("node a has no room")
         .denied("would fit node b");
 }
 
@@ -87,7 +87,7 @@ fn a_claim_waits_for_those_that_were_placed_before_it() {
         (bench(0, &[]), claim("first", "local", 60), claim("second", "local", 60));
     give_node_a(&bench, &first).silent();
     give_node_a(&bench, &first).silent();
-    give_node_a(&bench, &second).denied("60Gi pending").denied("without the pending claims");
+    give_node_a(&bench, &second).denied("60Gi promised").denied("without those other claims");
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn on_a_total_class_several_claims_that_fit_nowhere_are_held_past_give_way_and_o
     let (state, alone) = (pair(), claim("alone", "local", 120));
     let bench = bench(119, &[&state[..], &[total]].concat());
     denied_since(&bench, 60);
-    give_node_a(&bench, &state[0]).denied("a first volume would be stranded");
+    give_node_a(&bench, &state[0]).denied("a first volume would tie the pod");
     give_node_a(&bench, &alone).warned("let through as it fits no node");
 
     bench.cluster.store(&Manifest::new(&pool("local", "b", 120)).unwrap()).unwrap();
@@ -173,7 +173,7 @@ fn a_denial_for_a_volume_that_the_figure_does_not_show_says_what_to_do_about_a_t
     let (first, second) = (claim("first", "local", 60), claim("second", "local", 60));
     let bench = bench(0, &[first.clone(), pod("first", &[named_volume("first")])]);
     give_node_a(&bench, &first).silent();
-    assert!(!give_node_a(&bench, &second).denied("60Gi pending").denials[0].contains("thin"));
+    assert!(!give_node_a(&bench, &second).denied("60Gi promised").denials[0].contains("thin"));
     let bound = with(annotated(first, SELECTED_NODE, "a"), &json!({"spec": {"volumeName": "pv"}}));
     bench.cluster.store(&Manifest::new(&bound).unwrap()).unwrap();
     give_node_a(&bench, &second)
