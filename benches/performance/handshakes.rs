@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::harness::Cluster;
-use crate::machine::{CLIENT_CORE, SERVER_CORE, free_address, on_core};
+use crate::machine::{CLIENT_CORE, SERVER_CORE, cpu_micros_each, free_address, on_core};
 use crate::support::{Sandbox, at_once, crypto_provider, plimsoll_command, wait_until};
 use crate::work::Work;
 use crate::{ROUNDS, median_and_range, percentile, table};
@@ -28,46 +30,54 @@ pub fn run() {
         builds.map(|(name, build)| (name, start(&sandbox, build, &work))).collect();
 
     let (client, review) = (client(&sandbox.path("certs")), work.review.to_string());
-    let round = || -> Vec<f64> {
-        servers.iter().map(|(_, address)| per_second(&client, *address, &review)).collect()
+    let measure = |&(_, (pid, address)): &(&str, (u32, SocketAddr))| {
+        let mut count = 0.0;
+        let cpu = cpu_micros_each(pid, || {
+            count = reviews_in_time(&client, address, &review);
+            count
+        });
+        (count / TIME.as_secs_f64(), cpu)
     };
+    let round = || servers.iter().map(measure).collect::<Vec<_>>();
     let rounds: Vec<_> = (0..ROUNDS).map(|_| on_core(CLIENT_CORE, round)).collect();
-    table(
-        "A full TLS handshake for each review",
-        &["Build", "Reviews a second", "Times the first"],
-    );
+
+    let columns = ["Build", "Reviews a second", "Times the first", "Server's CPU for each, µs"];
+    table("A full TLS handshake for each review", &columns);
     for (build, (name, _)) in servers.iter().enumerate() {
-        let rate = percentile(rounds.iter().map(|round| round[build]), 50);
-        let times = median_and_range(rounds.iter().map(|round| round[build] / round[0]));
-        println!("| {name} | {rate:.0} | {times} |");
+        let rate = percentile(rounds.iter().map(|round| round[build].0), 50);
+        let times = median_and_range(rounds.iter().map(|round| round[build].0 / round[0].0));
+        let cpu = percentile(rounds.iter().map(|round| round[build].1), 50);
+        println!("| {name} | {rate:.0} | {times} | {cpu:.0} |");
     }
 }
 
 /// The first build makes the certificate for both.
-fn start(sandbox: &Sandbox, mut build: Command, work: &Work) -> SocketAddr {
+fn start(sandbox: &Sandbox, mut build: Command, work: &Work) -> (u32, SocketAddr) {
     let address = free_address();
     build.args(["serve", "--admin-listen=127.0.0.1:0", &format!("--listen={address}")]);
     build.arg("--certs").arg(sandbox.path("certs"));
     build.arg("--state").arg(work.folder.join("state.yaml"));
     let build = sandbox.adopt(&mut build).stderr(Stdio::null());
-    on_core(SERVER_CORE, || build.spawn().map(drop).unwrap());
+    let pid = on_core(SERVER_CORE, || build.spawn().map(|child| child.id()).unwrap());
     wait_until("it listens", || TcpStream::connect(address).is_ok());
     wait_until("it has a certificate", || sandbox.path("certs/tls.crt").exists());
-    address
+    (pid, address)
 }
 
-/// `wrk` would resume its sessions.
+/// Like the API server, and unlike `wrk`, it resumes no session and prefers AES-128.
 fn client(certs: &Path) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(certs.join("ca.crt")).unwrap()).unwrap();
-    let config = ClientConfig::builder_with_provider(crypto_provider().into());
+    let provider =
+        CryptoProvider { cipher_suites: vec![TLS13_AES_128_GCM_SHA256], ..crypto_provider() };
+    let config = ClientConfig::builder_with_provider(provider.into());
     let config = config.with_safe_default_protocol_versions().unwrap();
     let mut config = config.with_root_certificates(roots).with_no_client_auth();
     config.resumption = Resumption::disabled();
     Arc::new(config)
 }
 
-fn per_second(client: &Arc<ClientConfig>, server: SocketAddr, review: &str) -> f64 {
+fn reviews_in_time(client: &Arc<ClientConfig>, server: SocketAddr, review: &str) -> f64 {
     let length = review.len();
     let request = format!(
         "POST /mutate HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
@@ -86,5 +96,5 @@ fn per_second(client: &Arc<ClientConfig>, server: SocketAddr, review: &str) -> f
     let counts = at_once(4, |_| {
         std::iter::repeat_with(converse).take_while(|()| start.elapsed() < TIME).count()
     });
-    counts.iter().sum::<usize>() as f64 / TIME.as_secs_f64()
+    counts.iter().sum::<usize>() as f64
 }

@@ -84,6 +84,8 @@ impl Trust {
             .with_client_cert_verifier(verifier.clone())
             .with_cert_resolver(serving);
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        // The API server keeps its connections open, and resumes no session.
+        config.send_tls13_tickets = 0;
         Ok(Self { verifier, config: Arc::new(config) })
     }
 }
