@@ -1,24 +1,15 @@
 //! The hooks beside a stale replica, another webhook, a policy, and tenants.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
 
 use crate::capacity::manifests::{self, named_volume, pod, with};
-use crate::harness::pki::Authority;
 use crate::harness::{
-    Cluster, NAMESPACE, Server, assert_mentions, block_on, consistently, crypto_provider,
-    documents, eventually, fixture, spawn, stream, wait_until,
+    Cluster, HttpsServer, NAMESPACE, Server, assert_mentions, consistently, documents, eventually,
+    fixture, stream, wait_until,
 };
 use crate::workload_hooks::driver;
 
@@ -40,14 +31,7 @@ fn image(cluster: &Cluster) -> Value {
 }
 
 /// Registers a webhook, called after Plimsoll, that moves the first image to a mirror.
-fn mirror(cluster: &Cluster) -> impl Drop + use<> {
-    let authority = Authority::new("mirror");
-    let leaf = authority.issue("127.0.0.1");
-    let chain = vec![CertificateDer::from_pem_slice(leaf.certificate.as_bytes()).unwrap()];
-    let key = PrivateKeyDer::from_pem_slice(leaf.key.as_bytes()).unwrap();
-    let tls = rustls::ServerConfig::builder_with_provider(crypto_provider().into());
-    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let tls = TlsAcceptor::from(Arc::new(tls.with_single_cert(chain, key).unwrap()));
+fn mirror(cluster: &Cluster) -> HttpsServer {
     let routes = axum::Router::new().fallback(async |body: String| {
         let mut review: Value = body.parse().unwrap();
         let request = review["request"].take();
@@ -57,17 +41,7 @@ fn mirror(cluster: &Cluster) -> impl Drop + use<> {
         review["response"] = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
         ([("content-type", "application/json")], review.to_string())
     });
-    let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    let task = spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
-            let (tls, service) = (tls.clone(), TowerToHyperService::new(routes.clone()));
-            tokio::spawn(async move {
-                let stream = TokioIo::new(tls.accept(socket).await?);
-                auto::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await
-            });
-        }
-    });
+    let server = HttpsServer::start(routes);
     cluster.apply(json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration",
@@ -76,12 +50,12 @@ fn mirror(cluster: &Cluster) -> impl Drop + use<> {
             "name": "mirror.example.com",
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
-            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(authority.pem())},
+            "clientConfig": {"url": server.url, "caBundle": BASE64_STANDARD.encode(&server.ca_pem)},
             "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]}],
         }],
     }));
     cluster.wait_for_webhooks();
-    task
+    server
 }
 
 #[test]

@@ -1,52 +1,20 @@
 //! Somebody else's mutating webhook. It gives each Deployment a toleration and its first image a
 //! mirror, and each StorageClass a parameter.
 
-use std::sync::Arc;
-
 use axum::routing::post;
 use axum::{Router, body::Bytes};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
-use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{image, pod};
-use crate::harness::{Cluster, block_on, crypto_provider, elements, spawn};
+use crate::harness::{Cluster, HttpsServer, elements};
 
 pub const TOLERATION: &str = "example.com/meddled";
 
 /// Serves and registers the webhook. It ends with the handle.
-pub fn start(cluster: &Cluster) -> AbortOnDropHandle<()> {
-    let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let key = PrivateKeyDer::Pkcs8(pair.signing_key.serialize_der().into());
-    let tls = rustls::ServerConfig::builder_with_provider(crypto_provider().into());
-    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let acceptor = TlsAcceptor::from(Arc::new(
-        tls.with_single_cert(vec![pair.cert.der().clone()], key).unwrap(),
-    ));
-    let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let url = format!("https://{}/", listener.local_addr().unwrap());
-
-    let server = spawn(async move {
-        let mut connections = JoinSet::new();
-        while let Ok((socket, _)) = listener.accept().await {
-            let handshake = acceptor.accept(socket);
-            connections.spawn(async move {
-                let routes = Router::new().route("/", post(async |body: Bytes| review(&body)));
-                let socket = TokioIo::new(handshake.await.ok()?);
-                http1::Builder::new()
-                    .serve_connection(socket, TowerToHyperService::new(routes))
-                    .await
-                    .ok()
-            });
-        }
-    });
+pub fn start(cluster: &Cluster) -> HttpsServer {
+    let server =
+        HttpsServer::start(Router::new().route("/", post(async |body: Bytes| review(&body))));
     cluster.apply(json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration",
@@ -55,7 +23,7 @@ pub fn start(cluster: &Cluster) -> AbortOnDropHandle<()> {
             "name": "meddler.example.com",
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
-            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(pair.cert.pem())},
+            "clientConfig": {"url": server.url, "caBundle": BASE64_STANDARD.encode(&server.ca_pem)},
             "rules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "resources": ["deployments", "storageclasses"], "operations": ["CREATE", "UPDATE"]}],
         }],
     }));
