@@ -11,6 +11,8 @@ use http::HeaderMap;
 use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer as _, TracerProvider};
 use opentelemetry::{Context, KeyValue, Value};
+use opentelemetry_otlp::tonic_types::transport::ClientTlsConfig;
+use opentelemetry_otlp::{ExporterBuildError, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
@@ -35,10 +37,10 @@ impl Tracer {
         if !is_wanted(variable) {
             return Ok(Self(None));
         }
-        let exporter = opentelemetry_otlp::SpanExporter::builder().build();
         // The error quotes the endpoint, which may have a password in it.
-        let exporter = exporter.ok().context(
-            "cannot export traces: check OTEL_EXPORTER_OTLP_ENDPOINT, which must be a URL such as http://collector:4318",
+        let exporter = exporter(variable).ok().context(
+            "cannot export traces: OTEL_EXPORTER_OTLP_ENDPOINT must be a URL such as \
+             http://collector:4318, and the system or SSL_CERT_FILE must have a CA certificate",
         )?;
         let mut resource = Resource::builder()
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
@@ -79,6 +81,20 @@ fn is_wanted(variable: impl Fn(&str) -> Option<String>) -> bool {
     let is_asked_for = is("OTEL_TRACES_EXPORTER", "otlp")
         || endpoints.into_iter().any(|name| variable(name).is_some());
     is_asked_for && !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none")
+}
+
+fn exporter(
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<opentelemetry_otlp::SpanExporter, ExporterBuildError> {
+    let builder = opentelemetry_otlp::SpanExporter::builder();
+    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    if protocol.is_some_and(|it| it.eq_ignore_ascii_case("grpc")) {
+        // Left to itself, the gRPC client trusts no CA at all.
+        builder.with_tonic().with_tls_config(ClientTlsConfig::new().with_native_roots()).build()
+    } else {
+        builder.build()
+    }
 }
 
 impl Span {
@@ -134,7 +150,7 @@ impl SpanExporter for Logged {
         let result = self.exporter.export(batch).await;
         match (self.is_failing.swap(result.is_err(), Ordering::Relaxed), &result) {
             (false, Err(_)) => tracing::warn!(
-                "traces are being dropped: check that the collector runs, and speaks OTEL_EXPORTER_OTLP_PROTOCOL on that port"
+                "traces are being dropped: check that the collector runs, that it speaks OTEL_EXPORTER_OTLP_PROTOCOL on that port, and that its CA is trusted (SSL_CERT_FILE)"
             ),
             (true, Ok(())) => tracing::info!("traces are exported again"),
             _ => {}

@@ -18,8 +18,14 @@ use prost::Message;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::capacity::manifests::{annotated, claim};
-use crate::harness::{Cluster, assert_mentions, block_on, eventually, spawn, wait_until};
+use crate::capacity::manifests::{annotated, claim, named_volume, pod};
+use crate::harness::pki::Authority;
+use crate::harness::{
+    Cluster, HttpsServer, Launch, Sandbox, Server, assert_mentions, block_on, eventually,
+    in_repository, send, spawn, wait_until,
+};
+
+const PROTOCOLS: [&str; 2] = ["http/protobuf", "grpc"];
 
 /// Takes OTLP over gRPC, which is all that the API server speaks, and over HTTP, on one port.
 #[derive(Clone, Default)]
@@ -37,18 +43,21 @@ impl TraceService for Collector {
 }
 
 impl Collector {
-    /// Serves until the handle is dropped.
-    fn listen(&self) -> (SocketAddr, impl Drop) {
+    fn routes(&self) -> Router {
         let received = self.0.clone();
         let over_http = post(async move |body: Bytes| {
             received.lock().push(ExportTraceServiceRequest::decode(body).unwrap());
         });
-        let routes = Router::new()
+        Router::new()
             .route("/v1/traces", over_http)
-            .fallback_service(TraceServiceServer::new(self.clone()));
+            .fallback_service(TraceServiceServer::new(self.clone()))
+    }
+
+    /// Serves without TLS until the handle is dropped.
+    fn listen(&self) -> (SocketAddr, impl Drop) {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
-        (address, spawn(axum::serve(listener, routes).into_future()))
+        (address, spawn(axum::serve(listener, self.routes()).into_future()))
     }
 
     fn spans_of(&self, service: &str) -> Vec<Span> {
@@ -89,7 +98,7 @@ fn the_api_servers_trace_goes_on_through_each_rule_and_lookup_with_no_content() 
     cluster.sandbox.write("tracing.yaml", tracing.to_string());
     cluster.restart_api_server();
 
-    for protocol in ["http/protobuf", "grpc"] {
+    for protocol in PROTOCOLS {
         let mut plimsoll = cluster
             .plimsoll_with("")
             .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}"))
@@ -108,6 +117,45 @@ fn the_api_servers_trace_goes_on_through_each_rule_and_lookup_with_no_content() 
         let sent = format!("{:?}", collector.spans_of("plimsoll"));
         assert_mentions(&sent, &["rule claim-fits", "persistentvolumeclaims"]);
         assert!(!sent.contains("private"), "{sent}");
+    }
+}
+
+/// Starts a Plimsoll that trusts this CA, and has it filter nodes once.
+fn trace_the_extender(endpoint: &str, protocol: &str, trusted: &str) -> (Server, Sandbox) {
+    let sandbox = Sandbox::new();
+    let server = Server::start(Launch {
+        certs: sandbox.path("certs"),
+        args: vec!["--state".into(), in_repository("examples/state").into()],
+        env: vec![
+            ("OTEL_EXPORTER_OTLP_ENDPOINT".into(), endpoint.into()),
+            ("OTEL_EXPORTER_OTLP_PROTOCOL".into(), protocol.into()),
+            ("OTEL_BSP_SCHEDULE_DELAY".into(), "10".into()),
+            ("SSL_CERT_FILE".into(), sandbox.write("trusted.crt", trusted).into()),
+        ],
+    });
+    let arguments = json!({"Pod": pod("db", &[named_volume("db")]), "NodeNames": ["worker-1"]});
+    let client = server.client_builder().build().unwrap();
+    send(client.post(server.url("/scheduler/filter")).json(&arguments)).unwrap();
+    (server, sandbox)
+}
+
+#[test]
+fn a_collector_behind_tls_gets_spans_only_if_its_ca_is_trusted() {
+    for protocol in PROTOCOLS {
+        let collector = Collector::default();
+        let https = HttpsServer::start(collector.routes());
+        let names =
+            || collector.spans_of("plimsoll").into_iter().map(|it| it.name).collect::<Vec<_>>();
+
+        let (wary, _files) =
+            trace_the_extender(&https.url, protocol, &Authority::new("another").pem());
+        wait_until("it is logged", || wary.log().contains("traces are being dropped"));
+        assert!(names().is_empty());
+
+        let _trusting = trace_the_extender(&https.url, protocol, &https.ca_pem);
+        eventually(&format!("the spans come by {protocol}"), names, |names| {
+            ["filter", "rule extender"].iter().all(|name| names.iter().any(|it| it == name))
+        });
     }
 }
 
